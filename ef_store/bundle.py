@@ -1,0 +1,204 @@
+"""Reading a bundle: verified frames, the rows in them, and a bounded cache of both."""
+
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from ef_store import dialects
+from ef_store.commit import Commit, Ranges
+from ef_store.dialects.view import View
+from ef_store.entry import Entry
+from ef_store.errors import Damaged
+from ef_store.layout import session_key, sha256
+from ef_store.log import Logs, read_stored
+from ef_store.segment import Manifest, Record, decode_frame, decode_manifest
+
+CACHE_BYTES = 96 << 20
+# How far back a result looks for its call: these few rows one by one, then whole bundles.
+NEARBY_ROWS = 6
+LOOKBACK_BUNDLES = 32
+
+
+class CallFacts(NamedTuple):
+    tool: str
+    failed: bool
+
+
+class Bundles:
+    """Opens bundles. A cached one is served only while its file is unchanged. Safe between threads."""
+
+    def __init__(self, logs: Logs) -> None:
+        self.logs = logs
+        self._open: dict[tuple[str, int], Bundle] = {}
+        self._holding: set[Bundle] = set()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: str, number: int) -> "Bundle":
+        bundle = self._open.get((key, number))
+        if bundle is None or self.logs.files.version(bundle.path) != bundle.version:
+            bundle = self._open[key, number] = self.open(self.logs.commit(key, number))
+        return bundle
+
+    def open(self, commit: Commit) -> "Bundle":
+        """Read the manifest afresh, from the bundle's own segment or else from one that replaces it."""
+        try:
+            return Bundle(self, commit, commit)
+        except Damaged as damage:
+            if damage.kind != "unreadable" and (replacement := self.replacement(commit)):
+                return Bundle(self, commit, replacement)
+            raise
+
+    def replacement(self, commit: Commit) -> Commit | None:
+        number = commit.header.number
+        later = self.logs.commits(session_key(commit.header.session), number + 1)
+        found = [c for c in later if isinstance(c, Commit) and c.header.replaces == number]
+        return found[-1] if found else None
+
+    def charge(self, bundle: "Bundle", size: int) -> None:
+        """Account for memory that a bundle now holds. Past the budget, everything is dropped."""
+        with self._lock:
+            self._holding.add(bundle)
+            self._bytes += size
+            full = self._bytes > CACHE_BYTES
+        if full:
+            self.clear()
+
+    def clear(self) -> None:
+        with self._lock:
+            for bundle in self._holding:
+                bundle.release()
+            self._holding, self._open, self._bytes = set(), {}, 0
+
+
+class Bundle:
+    """Slots number a bundle's entries: its rows first, then its records. Reads raise Damaged."""
+
+    def __init__(self, bundles: Bundles, commit: Commit, source: Commit) -> None:
+        self.commit = commit
+        self.header = commit.header
+        self.key = session_key(commit.header.session)
+        self.path = source.segment
+        self._bundles = bundles
+        self._files = bundles.logs.files
+        self.version = self._files.version(self.path)
+        self.manifest = self._read_manifest(source)
+        self.records: list[Record] = [] if self.header.replaces else self.manifest.records
+        self._file_offsets = [0, *accumulate(frame[0] for frame in self.manifest.frames)]
+        self._plain_offsets = [0, *accumulate(frame[1] for frame in self.manifest.frames)]
+        self._frames: dict[int, bytes] = {}
+        self._entries: dict[int, Entry] = {}
+        bundles.charge(self, 12 * source.manifest_size)
+
+    @cached_property
+    def checkpoint(self) -> Record | None:
+        return next((record for record in self.records if record["type"] == "checkpoint"), None)
+
+    @property
+    def covers(self) -> Ranges:
+        return self.checkpoint["covers"] if self.checkpoint else []
+
+    def slots(self) -> list[int]:
+        """Those that search can find: every row, each anchor, and a checkpoint that has text."""
+        rows = self.header.rows
+        findable = [i for i, record in enumerate(self.records) if dialects.record_view(record)]
+        return [*range(rows), *(rows + i for i in findable)]
+
+    def raw(self, slot: int) -> bytes:
+        offset, length = self.manifest.spans[slot]
+        index = bisect_right(self._plain_offsets, offset) - 1
+        start = offset - self._plain_offsets[index]
+        pieces = [self.frame(index)[start : start + length]]
+        while missing := length - len(pieces[-1]):
+            index, length = index + 1, missing
+            pieces.append(self.frame(index)[:missing])
+        return b"".join(pieces)
+
+    def entry(self, slot: int) -> Entry:
+        """Raises IndexError for a slot that holds nothing findable."""
+        entry = self._entries.get(slot)
+        if entry is None:
+            if slot < self.header.rows:
+                raw = self.raw(slot)
+                view, size = dialects.read_row(self.header.dialect, raw), len(raw)
+            elif record_view := dialects.record_view(self.records[slot - self.header.rows]):
+                view, size = record_view, len(record_view.text)
+            else:
+                raise IndexError(slot)
+            entry = Entry(self, slot, view)
+            self._bundles.charge(self, 1500 + 3 * size)
+            self._entries[slot] = entry
+        return entry
+
+    def preload(self, views: list[View]) -> None:
+        """Spare the index a second parse of rows that the writer has just read."""
+        self._entries = {slot: Entry(self, slot, view) for slot, view in enumerate(views)}
+
+    def frame(self, index: int) -> bytes:
+        plain = self._frames.get(index)
+        if plain is None:
+            plain = self._read_frame(index)
+            self._bundles.charge(self, len(plain))
+            self._frames[index] = plain
+        return plain
+
+    def payload(self) -> Iterator[bytes]:
+        return map(self._read_frame, range(len(self.manifest.frames)))
+
+    def release(self) -> None:
+        self._frames, self._entries = {}, {}
+
+    def call_facts(self, slot: int, call_id: str) -> CallFacts:
+        """What the rows before a result say of its call. Ids get reused, so the nearest call counts."""
+        failed = False
+        for tool in self._mentions(slot, call_id):
+            if tool is not None:
+                return CallFacts(tool, failed)
+            failed = True
+        return CallFacts("", failed)
+
+    def _mentions(self, slot: int, call_id: str) -> Iterator[str | None]:
+        """Nearest first: the tool's name for a call, None for a report that the call failed."""
+        nearby = max(0, slot - NEARBY_ROWS)
+        try:
+            for earlier in range(slot - 1, nearby - 1, -1):
+                yield from (tool for id_, tool in self.entry(earlier).view.mentions() if id_ == call_id)
+            if nearby:
+                yield from (tool for at, tool in reversed(self._calls.get(call_id, [])) if at < nearby)
+            for number in range(self.header.number - 1, 0, -1)[:LOOKBACK_BUNDLES]:
+                calls = self._bundles.get(self.key, number)._calls
+                yield from (tool for _, tool in reversed(calls.get(call_id, [])))
+        except Damaged:
+            return  # a damaged neighbour costs the result its tool's name, not its text
+
+    @cached_property
+    def _calls(self) -> dict[str, list[tuple[int, str | None]]]:
+        calls: dict[str, list[tuple[int, str | None]]] = {}
+        for slot in range(self.header.rows):
+            for call_id, tool in self.entry(slot).view.mentions():
+                calls.setdefault(call_id, []).append((slot, tool))
+        return calls
+
+    def _read_manifest(self, source: Commit) -> Manifest:
+        frame = self._read(source.file_size - source.manifest_size, source.manifest_size)
+        if sha256(frame) != source.manifest_hash:
+            raise Damaged(
+                "corrupt", self.path, "the manifest does not match its hash", self.header.checkpoint
+            )
+        return decode_manifest(frame)
+
+    def _read_frame(self, index: int) -> bytes:
+        length, plain_length, frame_hash = self.manifest.frames[index]
+        try:
+            return decode_frame(self._read(self._file_offsets[index], length), plain_length, frame_hash)
+        except ValueError as error:
+            raise Damaged("corrupt", self.path, str(error), self.header.checkpoint) from None
+
+    def _read(self, offset: int, length: int) -> bytes:
+        try:
+            return read_stored(self._files, self.path, offset, length)
+        except Damaged as damage:
+            raise Damaged(damage.kind, self.path, damage.reason, self.header.checkpoint) from None

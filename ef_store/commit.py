@@ -1,0 +1,100 @@
+"""The commit record and the header that it shares with its segment's manifest. No I/O."""
+
+import json
+from typing import Any, NamedTuple
+
+from ef_store.errors import NewerFormat
+from ef_store.layout import FORMAT_VERSION, segment_path, session_key, sha256
+
+Ranges = list[list[int]]  # [start, end) positions in a session
+
+_SEAL = b',"sha256":"'
+_SEAL_BYTES = len(_SEAL) + 64 + len(b'"}\n')
+
+
+class Header(NamedTuple):
+    """What a reader needs to know about a bundle without opening it. docs/format.md defines each field."""
+
+    session: str
+    number: int
+    previous: str | None
+    time: int
+    dialect: str
+    first: int
+    rows: int
+    clock: list[int]
+    abandoned: Ranges
+    project: str | None = None
+    parent: str | None = None
+    relation: str | None = None
+    checkpoint: str | None = None
+    mode: str | None = None
+    covered: int = 0
+    copied: int = 0
+    characters: int = 0
+    extra: bool = False
+    replaces: int | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Header":
+        return cls(**{name: fields[name] for name in cls._fields if name in fields})
+
+    @property
+    def end(self) -> int:
+        return self.first + self.rows
+
+
+class Commit(NamedTuple):
+    header: Header
+    file_hash: str
+    file_size: int
+    logical_hash: str
+    logical_size: int
+    manifest_hash: str
+    manifest_size: int
+
+    @property
+    def segment(self) -> str:
+        return segment_path(session_key(self.header.session), self.file_hash)
+
+    def encode(self) -> bytes:
+        """The same commit always gives the same bytes, which is what lets a lost one be restored."""
+        fields = {
+            "format": "ef-commit",
+            "formatVersion": FORMAT_VERSION,
+            **self.header._asdict(),
+            "fileHash": self.file_hash,
+            "fileSize": self.file_size,
+            "logicalHash": self.logical_hash,
+            "logicalSize": self.logical_size,
+            "manifestHash": self.manifest_hash,
+            "manifestSize": self.manifest_size,
+        }
+        return seal(json.dumps(fields, separators=(",", ":")).encode()[:-1])
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Commit":
+        """Raises ValueError unless every byte is as written."""
+        if seal(data[:-_SEAL_BYTES]) != data:
+            raise ValueError("the commit record does not match its own hash")
+        fields = json.loads(data)
+        if fields["formatVersion"] != FORMAT_VERSION:
+            raise NewerFormat("a commit record", fields["formatVersion"])
+        return cls(
+            Header.from_json(fields),
+            fields["fileHash"],
+            fields["fileSize"],
+            fields["logicalHash"],
+            fields["logicalSize"],
+            fields["manifestHash"],
+            fields["manifestSize"],
+        )
+
+
+def seal(body: bytes) -> bytes:
+    """Close an open JSON object with the hash of its bytes so far: no later commit vouches for the last."""
+    return body + _SEAL + sha256(body).encode() + b'"}\n'
+
+
+def in_ranges(ranges: Ranges, position: int) -> bool:
+    return any(start <= position < end for start, end in ranges)

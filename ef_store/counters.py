@@ -1,0 +1,48 @@
+"""Counters and usage: one JSON line per event, beside a session's log. Best effort, so never an error."""
+
+import contextlib
+import json
+import os
+import time
+from typing import Any
+
+from ef_store import layout
+from ef_store.files import Files
+from ef_store.tombstones import forgotten_keys
+
+Event = dict[str, Any]
+
+
+class Counters:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def add(self, session: str, event: str, *, create: bool = False, **fields: object) -> None:
+        """Readers leave `create` off: they count only in a session that exists."""
+        key = layout.session_key(session)
+        line = json.dumps(
+            {"event": event, "time": time.time_ns() // 1_000_000, **fields}, separators=(",", ":")
+        )
+        folder = f"{self._files.root}/{layout.session_folder(key)}"
+        with contextlib.suppress(OSError):
+            if create and not os.path.isdir(folder) and key not in forgotten_keys(self._files):
+                self._files.make_folder(folder)
+            descriptor = os.open(f"{folder}/counters.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            try:
+                os.write(
+                    descriptor, f"\n{line}".encode()
+                )  # the newline first, so a torn line costs only itself
+            finally:
+                os.close(descriptor)
+
+    def read(self, session: str) -> list[Event] | None:
+        """None where nothing was ever counted."""
+        try:
+            data = self._files.read(f"{layout.session_folder(layout.session_key(session))}/counters.jsonl")
+        except OSError:
+            return None
+        events = []
+        for line in data.splitlines():
+            with contextlib.suppress(ValueError):
+                events.append(json.loads(line))
+        return [event for event in events if isinstance(event, dict) and {"event", "time"} <= event.keys()]

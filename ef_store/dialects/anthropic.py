@@ -1,0 +1,30 @@
+"""Anthropic Messages: calls and results are content blocks, and a result comes under the user role."""
+
+from itertools import groupby
+
+from ef_store.dialects.content import content_parts
+from ef_store.dialects.view import Part, Row, View, mappings, string
+
+
+def claims(row: Row) -> bool:
+    blocks = mappings(row.get("content"))
+    return isinstance(row.get("role"), str) and any(
+        string(block.get("type")).endswith(("tool_use", "tool_result")) or block.get("citations")
+        for block in blocks
+    )
+
+
+def read(row: Row) -> View:
+    parts = content_parts(row.get("content"))
+    if any(block.get("citations") for block in mappings(row.get("content"))):
+        parts = _mend_sentences(parts)
+    return View(string(row.get("role")), parts, row.get("id"))
+
+
+def _mend_sentences(parts: list[Part]) -> list[Part]:
+    """Citations cut one answer into many blocks, in mid-sentence. A phrase must match across the cuts."""
+    mended: list[Part] = []
+    for kind, run in groupby(parts, lambda part: part.kind):
+        alike = list(run)
+        mended += [Part("text", "".join(part.text for part in alike))] if kind == "text" else alike
+    return mended

@@ -1,0 +1,134 @@
+"""Content blocks, calls and results: the vocabulary that the dialects share."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ef_store.dialects.view import Part, Row, View, join_parts, mapping, string
+from ef_store.rows import parse_row
+
+_OPAQUE_KEYS = frozenset({"signature", "encrypted_content", "encrypted_index", "cache_control", "type"})
+_MEDIA_KEYS = frozenset({"data", "base64", "result", "file_data", "b64_json"})
+_MEDIA_TYPES = frozenset(
+    {"image", "image_url", "input_image", "input_audio", "audio", "file", "input_file", "document"}
+)
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{200,}={0,2}")
+_DATA_URL = re.compile(r"data:[\w.+/-]+;base64,")
+# How shell tools report an exit code. Each form is tied to the start or the end of the result.
+_EXIT_AT_START = re.compile(
+    r"(?:Exit code:? |<returncode>"
+    r"|(?:Command: .*\n(?:.*\n)*?)?(?:(?:Chunk ID|Wall time): .*\n)+Process exited with code )(-?\d+)"
+)
+_EXIT_AT_END = re.compile(r'(?:\[exit code: (-?\d+)\]|"metadata": ?\{"exit_code": ?(-?\d+)[^{}]*\}\})\s*\Z')
+
+
+def content_parts(content: object) -> list[Part]:
+    """A string, a block or a list of either, in any provider's spelling."""
+    if isinstance(content, str):
+        return [Part("text", content)]
+    if isinstance(content, list):
+        return [part for block in content for part in content_parts(block)]
+    if isinstance(content, dict):
+        return _block_parts(content)
+    return [] if content is None else [Part("text", json.dumps(content))]
+
+
+def call_part(call_id: object, name: object, arguments: Any) -> Part:
+    """`arguments` is an object, its JSON text, or free text such as a patch."""
+    if isinstance(arguments, str) and arguments.lstrip()[:1] in ("{", "["):
+        try:
+            arguments = parse_row(arguments.encode())
+        except ValueError:
+            arguments = string(arguments)  # a model's malformed JSON is still what it wrote
+    tool = string(name)
+    return Part("call", "\n".join([tool, *leaf_texts(arguments)]), string(call_id), tool, False, arguments)
+
+
+def result_parts(
+    call_id: object, content: object, *, name: object = None, error: object = False
+) -> list[Part]:
+    inner = content_parts(content)
+    text = join_parts(inner)
+    result = Part("result", text, string(call_id), string(name), bool(error) or _reports_failure(text))
+    return [result, *(part._replace(text="") for part in inner if part.kind == "media")]
+
+
+def bookkeeping(row: Row) -> View:
+    """A row that the model never saw: every value in it is text, for those who ask with `is:meta`."""
+    kinds = [string(row.get("type")), string(mapping(row.get("payload")).get("type"))]
+    return View("meta", [Part("text", "\n".join(filter(None, [*kinds, *_described(row)])))], kind="meta")
+
+
+def describe(value: object) -> str:
+    return "\n".join(_described(value))
+
+
+def leaf_texts(value: object) -> Iterator[str]:
+    """Every scalar in a JSON value, decoded."""
+    if isinstance(value, str):
+        if not _DATA_URL.match(value):
+            yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from leaf_texts(child)
+    elif value is not None:
+        yield json.dumps(value)
+
+
+def _described(value: object, key: str = "") -> Iterator[str]:
+    """The scalars of a structure that we have no rule for, less signatures and base64."""
+    if isinstance(value, dict):
+        for name, child in value.items():
+            if name not in _OPAQUE_KEYS:
+                yield from _described(child, name)
+    elif isinstance(value, list):
+        for child in value:
+            yield from _described(child, key)
+    elif not (key in _MEDIA_KEYS and isinstance(value, str) and _BASE64.fullmatch(value)):
+        yield from leaf_texts(value)
+
+
+def _block_parts(block: Row) -> list[Part]:
+    kind = string(block.get("type"))
+    if kind in ("text", "input_text", "output_text", "summary_text", "reasoning_text"):
+        return content_parts(block.get("text"))
+    if kind in ("thinking", "reasoning", "redacted_thinking"):
+        words = [block.get(name) for name in ("thinking", "text", "reasoning", "summary")]
+        return [Part("reasoning", join_parts(content_parts(words)))]
+    if kind.endswith("tool_use"):
+        return [call_part(block.get("id"), block.get("name"), block.get("input"))]
+    if kind.endswith("tool_result"):
+        return result_parts(block.get("tool_use_id"), block.get("content"), error=block.get("is_error"))
+    if kind == "tool-call":
+        return [call_part(block.get("id"), block.get("name"), block.get("arguments"))]
+    if kind == "tool-result":
+        return result_parts(block.get("toolCallId"), block.get("content"), error=block.get("isError"))
+    if kind in _MEDIA_TYPES or block.get("kind") == "binary":
+        return [Part("media", "\n".join(_media_words(block)))]
+    if not kind:  # a tool's structured result: the model saw its keys too
+        return [Part("text", "\n".join(_members(block)))]
+    return [Part("text", describe(block))]
+
+
+def _members(value: Row) -> Iterator[str]:
+    for name, child in value.items():
+        children = child if isinstance(child, list) else [child]
+        texts = ["\n".join(_members(c) if isinstance(c, dict) else leaf_texts(c)) for c in children]
+        yield f"{name}: " + "\n".join(texts)
+
+
+def _media_words(block: Row) -> Iterator[str]:
+    """A medium's address and name, and the body of a plain-text document."""
+    for name, value in block.items():
+        if isinstance(value, dict):
+            yield from _media_words(value)
+        elif name in ("url", "image_url", "file_url", "filename", "name", "title", "context", "content"):
+            yield from _described(value)
+        elif name == "data" and block.get("type") == "text":
+            yield string(value)
+
+
+def _reports_failure(text: str) -> bool:
+    found = _EXIT_AT_START.match(text, 0, 8192) or _EXIT_AT_END.search(text, max(0, len(text) - 120))
+    return found is not None and found[found.lastindex or 0].strip("-0") != ""

@@ -1,0 +1,38 @@
+"""LangChain messages in their three wrappings: `messages_to_dict`, `dumps` and `model_dump`."""
+
+from ef_store.dialects.content import call_part, content_parts, result_parts
+from ef_store.dialects.openai_chat import call_parts
+from ef_store.dialects.view import Row, View, mapping, mappings, string
+
+_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "tool"}
+
+
+def claims(row: Row) -> bool:
+    fields = _fields(row)
+    return "content" in fields and _role(row) in _ROLES.values() and "role" not in row
+
+
+def read(row: Row) -> View:
+    fields, role = _fields(row), _role(row)
+    content = fields.get("content")
+    if role == "tool":
+        failed = fields.get("status") == "error"
+        parts = result_parts(fields.get("tool_call_id"), content, name=fields.get("name"), error=failed)
+        return View(role, parts, fields.get("id"))
+    listed = mappings(fields.get("tool_calls")) + mappings(fields.get("invalid_tool_calls"))
+    calls = [call_part(call.get("id"), call.get("name"), call.get("args")) for call in listed]
+    calls = calls or call_parts(mapping(fields.get("additional_kwargs")))
+    # Some providers repeat each call as a content block.
+    call_ids = {call.id for call in calls}
+    blocks = [part for part in content_parts(content) if not (part.kind == "call" and part.id in call_ids)]
+    return View(role, blocks + calls, fields.get("id"))
+
+
+def _fields(row: Row) -> Row:
+    return mapping(row.get("kwargs") if "lc" in row else row.get("data", row))
+
+
+def _role(row: Row) -> str:
+    path = row.get("id")
+    name = path[-1] if "lc" in row and isinstance(path, list) and path else row.get("type")
+    return _ROLES.get(string(name).removesuffix("Chunk").removesuffix("Message").lower(), "")

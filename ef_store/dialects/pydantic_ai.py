@@ -1,0 +1,33 @@
+"""Pydantic AI messages, as `ModelMessagesTypeAdapter` writes them."""
+
+from ef_store.dialects.content import call_part, content_parts, describe, result_parts
+from ef_store.dialects.view import Part, Row, View, mappings, string
+from ef_store.text import epoch_ms
+
+
+def claims(row: Row) -> bool:
+    return row.get("kind") in ("request", "response") and isinstance(row.get("parts"), list)
+
+
+def read(row: Row) -> View:
+    items = mappings(row["parts"])
+    kinds = {string(item.get("part_kind")) for item in items}
+    role = "assistant" if row["kind"] == "response" else "system" if kinds == {"system-prompt"} else "user"
+    view = View(role, [part for item in items for part in _parts(item)], row.get("provider_response_id"))
+    view.injected = "user-prompt" not in kinds
+    view.time = epoch_ms(row.get("timestamp") or (items[0].get("timestamp") if items else None))
+    return view
+
+
+def _parts(item: Row) -> list[Part]:
+    kind, content = string(item.get("part_kind")), item.get("content")
+    call_id, name = item.get("tool_call_id"), item.get("tool_name")
+    if kind.endswith("tool-call"):
+        return [call_part(call_id, name, item.get("args"))]
+    if kind.endswith("tool-return"):
+        return result_parts(call_id, content, name=name, error=item.get("outcome") not in (None, "success"))
+    if kind == "retry-prompt" and name:
+        return result_parts(call_id, content, name=name, error=True)
+    if kind in ("thinking", "system-prompt"):  # text, but never a person's request
+        return [Part("reasoning", string(content))]
+    return content_parts(content) if "content" in item else [Part("text", describe(item))]

@@ -1,0 +1,62 @@
+"""The one error hierarchy. Every message names the object, the cause and, where there is one, the fix."""
+
+from typing import Literal
+
+DamageKind = Literal["missing", "corrupt", "wrong-session", "unreadable"]
+
+
+class EfError(Exception):
+    """Base of everything that Epistemic Fold raises on purpose. `exit_code` is the one `ef` exits with."""
+
+    exit_code = 3
+
+
+class InvalidInput(EfError, ValueError):
+    """The caller's mistake. Nothing was written."""
+
+    exit_code = 2
+
+
+class LimitExceeded(InvalidInput):
+    """The input is past a documented limit."""
+
+
+class NotFound(EfError, LookupError):
+    """No such session in the reader's scope."""
+
+    exit_code = 1
+
+
+class NewerFormat(EfError):
+    """The data was written by a later release."""
+
+    def __init__(self, what: str, version: object) -> None:
+        super().__init__(f"{what} has format version {version}, newer than this release reads; upgrade ef")
+
+
+class Forgotten(InvalidInput):
+    """The session was forgotten, so it takes no writes."""
+
+    def __init__(self, session: str) -> None:
+        super().__init__(f"session {session!r} was forgotten; `ef import --unforget` lets it back in")
+
+
+class Conflict(EfError):
+    """Another writer committed to the session first."""
+
+
+class WriteFailed(EfError, OSError):
+    """The file system refused a write. The bundle is not acknowledged; earlier ones are untouched."""
+
+
+class Damaged(EfError):
+    """A stored file is absent or fails its hash. `unreadable` is an I/O error, which may pass."""
+
+    exit_code = 1
+
+    def __init__(self, kind: DamageKind, path: str, reason: str, checkpoint_id: str | None = None) -> None:
+        super().__init__(f"{f'cp:{checkpoint_id}' if checkpoint_id else path} is {kind}: {reason}")
+        self.kind = kind
+        self.path = path
+        self.reason = reason
+        self.checkpoint_id = checkpoint_id

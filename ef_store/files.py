@@ -1,0 +1,144 @@
+"""The I/O seam: every durable byte of the archive passes here.
+
+It offers what an object store does (create if absent, read a range, look at an object, list, delete)
+and knows nothing of what the files hold. Names are relative, with forward slashes.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+
+TEMPORARY_PREFIX = ".tmp-"
+
+Version = tuple[int, int, int]
+
+
+class Files:
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = os.path.abspath(root)
+        self._durable_folders: set[str] = set()
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Publish `data` whole, unless the name is taken. Either way the name is durable on return."""
+        path = f"{self.root}/{name}"
+        folder = os.path.dirname(path)
+        self.make_folder(folder)
+        try:
+            if data:
+                _link_new(path, data)
+            else:
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            created = True
+        except FileExistsError:
+            created = False
+        sync_folder(folder)
+        return created
+
+    def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        """Raises FileNotFoundError for an absent file. A range past the end comes back short."""
+        descriptor = os.open(f"{self.root}/{name}", os.O_RDONLY)
+        try:
+            if length is None:
+                with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                    file.seek(offset)
+                    return file.readall()
+            return os.pread(descriptor, length, offset)
+        finally:
+            os.close(descriptor)
+
+    def version(self, name: str) -> Version | None:
+        """(size, modified in ns, identity), which changes when the file does. None if it is absent."""
+        try:
+            status = os.stat(f"{self.root}/{name}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def list(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(f"{self.root}/{folder}")
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def delete(self, name: str, *, durable: bool = True) -> None:
+        """Remove a file, or a folder with all that it holds. An absent name is no error."""
+        path = f"{self.root}/{name}"
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.isdir(path) and not os.path.islink(path):
+                for child in self.list(name):
+                    self.delete(f"{name}/{child}", durable=False)
+                os.rmdir(path)
+            else:
+                os.unlink(path)
+            if durable:
+                sync_folder(os.path.dirname(path))
+
+    def make_folder(self, path: str) -> None:
+        """A folder that exists may be the unsynced work of a writer that crashed, so each is synced once."""
+        exists = os.path.isdir(path)
+        if exists and (path in self._durable_folders or len(path) <= len(self.root)):
+            return
+        parent = os.path.dirname(path)
+        self.make_folder(parent)
+        if not exists:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(path, 0o700)
+        sync_folder(parent)
+        self._durable_folders.add(path)
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """Swap a small local file atomically. For derived data only: history is never overwritten."""
+    folder = os.path.dirname(path)
+    temporary = _write_temporary(folder, data)
+    os.replace(temporary, path)
+    sync_folder(folder)
+
+
+def sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        _sync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _link_new(path: str, data: bytes) -> None:
+    temporary = _write_temporary(os.path.dirname(path), data)
+    try:
+        os.link(temporary, path)  # rename would silently replace a rival's file
+    finally:
+        _discard(temporary)
+
+
+def _write_temporary(folder: str, data: bytes) -> str:
+    path = f"{folder}/{TEMPORARY_PREFIX}{os.urandom(8).hex()}"
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        _sync(descriptor)
+    except OSError:
+        _discard(path)
+        raise
+    finally:
+        os.close(descriptor)
+    return path
+
+
+def _discard(temporary: str) -> None:
+    with contextlib.suppress(OSError):  # a leftover is harmless, and verify reports it
+        os.unlink(temporary)
+
+
+def _sync(descriptor: int) -> None:
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, fsync stops at the drive's cache
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)

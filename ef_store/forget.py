@@ -1,0 +1,77 @@
+"""Forgetting sessions. The plan file is the commit point; see docs/format.md."""
+
+from ef_store import layout
+from ef_store.archive import Archive
+from ef_store.errors import NotFound, WriteFailed
+from ef_store.index.candidates import Scope
+from ef_store.index.upkeep import Progress, pending, store_lock
+from ef_store.reports import ForgetReport
+from ef_store.tombstones import PLAN_SUFFIX, forgotten_keys, plans
+
+GOES_WITH_PARENT = ("subagent", "sibling")
+
+
+def forget(archive: Archive, session: str, dry_run: bool) -> ForgetReport:
+    files = archive.files
+    report = _family(archive, session)
+    if not dry_run:
+        plan = "\n".join(map(layout.session_hash, report.sessions))
+        try:
+            files.create(f"forgotten/{layout.sha256(plan.encode())}{PLAN_SUFFIX}", plan.encode())
+        except OSError as error:
+            raise WriteFailed(f"could not forget session {session!r}: {error}") from error
+        rebuild_index(archive)
+    return report
+
+
+def finish_forgets(archive: Archive) -> None:
+    """Complete what a crash interrupted."""
+    if plans(archive.files):
+        rebuild_index(archive)
+
+
+def rebuild_index(archive: Archive, progress: Progress | None = None) -> int:
+    """Erase what is forgotten, then index the rest: Tantivy cannot erase in place."""
+    files = archive.files
+    try:
+        with store_lock(files, wait=True):
+            unfinished = plans(files)
+            for digests in unfinished.values():
+                for digest in digests:
+                    files.create(f"forgotten/{digest}", b"")
+            _erase(archive)
+            indexed = archive.index.upkeep(rebuild=True, progress=progress)
+            for path in unfinished:
+                files.delete(path)
+            return indexed
+    except OSError as error:
+        raise WriteFailed(
+            f"could not finish in {files.root}: {error}; `ef verify --repair` resumes"
+        ) from error
+
+
+def _erase(archive: Archive) -> None:
+    files = archive.files
+    forgotten = forgotten_keys(files)
+    for key in forgotten.intersection(archive.logs.keys()):
+        files.delete(layout.session_folder(key))
+    for key, number in pending(files):
+        if key in forgotten:
+            files.delete(layout.note_path(key, number), durable=False)
+    archive.bundles.clear()
+
+
+def _family(archive: Archive, session: str) -> ForgetReport:
+    key = layout.session_key(session)
+    if key not in archive.logs.keys() and key not in forgotten_keys(archive.files):  # noqa: SIM118
+        raise NotFound(f"no session {session!r}; `ef ls` lists them")
+    headers = [head.header for head in archive.heads(Scope()) if head.header.parent]
+    family = [session]
+    for member in family:  # it grows as we go
+        children = [h.session for h in headers if h.parent == member and h.relation in GOES_WITH_PARENT]
+        originals = [
+            h.parent for h in headers if h.session == member and h.relation == "sibling" and h.parent
+        ]
+        family += [name for name in children + originals if name not in family]
+    forks = [h.session for h in headers if h.parent in family and h.session not in family]
+    return ForgetReport(sessions=family, forks=forks)

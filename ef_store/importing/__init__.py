@@ -1,0 +1,1 @@
+"""Import: from files as agents and people leave them, to bundles."""

@@ -1,0 +1,49 @@
+"""The original plugin's canonical JSON and its hash, which is JavaScript's and not RFC 8785."""
+
+import json
+import math
+import re
+from decimal import Decimal
+from typing import Any
+
+from ef_store.layout import sha256
+
+# ICU's English order for ASCII. Other controls are ignored; beyond ASCII we fall back on code points.
+_COLLATION = "\t\n\v\f\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuvwxyz"
+_ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
+
+
+def canonical_hash(value: Any, *, sort: bool) -> str:
+    """Stored bundles are already in their writer's order, whatever its locale, and need no `sort`."""
+    return sha256(canonical(value, sort).encode(errors="backslashreplace"))
+
+
+def canonical(value: Any, sort: bool) -> str:
+    if isinstance(value, dict):
+        names = sorted(value, key=_key_order) if sort else value
+        return (
+            "{" + ",".join(f"{canonical(name, sort)}:{canonical(value[name], sort)}" for name in names) + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ",".join(canonical(item, sort) for item in value) + "]"
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return _number(float(Decimal(value)))
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _key_order(name: str) -> tuple[bool, list[int], list[bool]]:
+    if _ARRAY_INDEX.fullmatch(name) and int(name) < 2**32 - 1:
+        return False, [int(name)], []
+    letters = [c for c in name if not c.isascii() or c.lower() in _COLLATION]
+    return (
+        True,
+        [_COLLATION.index(c.lower()) if c.isascii() else ord(c) for c in letters],
+        [c.isupper() for c in letters],
+    )
+
+
+def _number(number: float) -> str:
+    if not math.isfinite(number):
+        return "null"
+    shortest = Decimal(repr(number)).normalize()
+    return "0" if not number else format(shortest, "f" if 1e-6 <= abs(number) < 1e21 else "e")

@@ -1,0 +1,117 @@
+"""Cutting a byte stream into rows, without losing a byte. Rows are JSON values; all else is gaps."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from ef_store.errors import LimitExceeded
+from ef_store.rows import MAX_ROW_BYTES, parse_row
+
+BOM = b"\xef\xbb\xbf"
+_GAP = re.compile(rb"(?:[ \t\r\n]|\xef\xbb\xbf)*")
+_raw_decode = json.JSONDecoder().raw_decode
+
+
+class Piece(NamedTuple):
+    start: int
+    length: int
+    value: Any
+    fault: str | None = None  # why the bytes are not JSON
+
+
+class Line(NamedTuple):
+    """One line, or the lines of one indented object."""
+
+    data: bytes
+    number: int
+    pieces: list[Piece]
+
+
+class Lines:
+    """Iterate once. An unterminated last line that does not parse is left out, and sets `waiting`."""
+
+    def __init__(self, stream: BinaryIO, number: int = 1, *, finished: bool = False) -> None:
+        self.waiting = False
+        self._stream = stream
+        self._number = number
+        self._finished = finished  # nobody is still writing, so a cut line is simply a bad one
+        self._unread: deque[bytes] = deque()
+
+    def __iter__(self) -> Iterator[Line]:
+        while data := self._readline():
+            if len(data) < 8 and data.removeprefix(BOM).rstrip() == b"{":
+                data = self._indented_object(data)
+            pieces = split_line(data)
+            if self.waiting or (
+                pieces and pieces[-1].fault and not data.endswith(b"\n") and not self._finished
+            ):
+                self.waiting = True
+                return
+            yield Line(data, self._number, pieces)
+            self._number += data.count(b"\n")
+
+    def _readline(self) -> bytes:
+        if self._unread:
+            return self._unread.popleft()
+        data = self._stream.readline(MAX_ROW_BYTES + 8)
+        if len(data) > MAX_ROW_BYTES and len(data.rstrip(b"\r\n")) > MAX_ROW_BYTES:
+            raise LimitExceeded(
+                f"line {self._number} is over the limit of {MAX_ROW_BYTES >> 20} MiB for a row"
+            )
+        return data
+
+    def _indented_object(self, opening: bytes) -> bytes:
+        """All its lines, or only `opening` if they do not make an object."""
+        rest: list[bytes] = []
+        size = 0
+        while size <= MAX_ROW_BYTES and not (rest and rest[-1].startswith((b"{", b"}"))):
+            if not (data := self._readline()):
+                self.waiting = not self._finished
+                break
+            rest.append(data)
+            size += len(data)
+        whole = b"".join([opening, *rest])
+        if not split_line(whole)[0].fault:
+            self.waiting = False
+            return whole
+        self._unread.extendleft(reversed(rest))
+        return opening
+
+
+def split_line(data: bytes) -> list[Piece]:
+    start = 0 if data.startswith(b"{") else _skip_gap(data, 0)
+    end = len(data.rstrip(b" \t\r\n"))
+    if start >= end:
+        return []
+    try:
+        return [Piece(start, end - start, parse_row(data[start:end]))]
+    except ValueError as error:
+        return _glued(data, start, end) or [Piece(start, end - start, None, _reason(error))]
+
+
+def _glued(data: bytes, start: int, end: int) -> list[Piece]:
+    """Objects with nothing between them: an append to a file that had lost its last newline."""
+    text, pieces = data.decode("latin-1"), []  # one character for each byte, so offsets agree
+    while start < end and text[start] == "{":
+        try:
+            stop = _raw_decode(text, start)[1]
+            pieces.append(Piece(start, stop - start, parse_row(data[start:stop])))
+        except (ValueError, RecursionError):
+            break
+        start = _skip_gap(data, stop)
+    if pieces and start < end:
+        pieces.append(Piece(start, end - start, None, "not JSON: stray text follows an object"))
+    return pieces
+
+
+def _skip_gap(data: bytes, start: int) -> int:
+    gap = _GAP.match(data, start)
+    return gap.end() if gap else start
+
+
+def _reason(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+    return "not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)

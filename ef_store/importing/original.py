@@ -1,0 +1,151 @@
+"""Bundles of the dsh-epistemic-fold plugin. They keep their ids, text and order.
+
+Each becomes an `extra` bundle of its session. A referential one covers rows of the session's log,
+and until that log arrives it waits in an `unresolved` record.
+"""
+
+import base64
+import io
+import re
+from collections.abc import Iterator
+
+from ef_store import layout
+from ef_store.archive import Archive
+from ef_store.commit import Commit, Ranges
+from ef_store.dialects import dsh
+from ef_store.dialects.view import Row, mapping, mappings, string
+from ef_store.errors import Conflict, InvalidInput, NewerFormat
+from ef_store.importing.canonical import canonical_hash
+from ef_store.importing.transcript import Target
+from ef_store.rows import MAX_ROW_BYTES, encode_row, parse_row
+from ef_store.segment import expand
+from ef_store.text import epoch_ms
+from ef_store.writer import checkpoint_record, message_draft
+
+_ID = re.compile(r"[A-Za-z0-9-]{1,128}")
+
+
+def is_plugin_file(value: object) -> bool:
+    return mapping(value).get("format") in ("ef-bundle-file", "ef-checkpoint") or is_commit_record(value)
+
+
+def is_commit_record(value: object) -> bool:
+    return {"checkpointId", "sessionId", "committedAt"} <= mapping(value).keys()
+
+
+def read_bundle(file: Row) -> Row:
+    """Unwrap a bundle file and check its hashes. Raises ValueError."""
+    bundle = file
+    if file["format"] == "ef-bundle-file":
+        with expand(io.BytesIO(base64.b64decode(string(file.get("payload")))), MAX_ROW_BYTES) as stream:
+            bundle = mapping(parse_row(stream.read()))
+    for part in (file, bundle):
+        if part.get("formatVersion") != 1:
+            raise InvalidInput(str(NewerFormat("this bundle", part.get("formatVersion"))))
+    layout.check_name("bundle's sessionId", bundle.get("sessionId"))
+    if not _ID.fullmatch(string(bundle.get("checkpointId"))):
+        raise InvalidInput("the bundle has no valid checkpointId")
+    if fault := _fault(bundle):
+        raise InvalidInput(f"cp:{bundle['checkpointId']} is corrupt: {fault}")
+    return bundle
+
+
+def store_bundle(target: Target, bundle: Row, commit_record: Row | None, project: str | None) -> str | None:
+    """Idempotent. Returns why its messages are not available, if they are not."""
+    while True:
+        try:
+            return _store(target, bundle, commit_record, project)
+        except Conflict:
+            continue
+
+
+def waiting_bundles(archive: Archive, session: str) -> Iterator[tuple[Row, Row | None]]:
+    """Referential bundles that an earlier import could not resolve, each with its commit record."""
+    commits = _commits(archive, session)
+    resolved = {commit.header.checkpoint for commit in commits}
+    for commit in commits:
+        if commit.header.extra and not (commit.header.checkpoint or commit.header.replaces):
+            for record in archive.bundles.open(commit).records:
+                if record["type"] == "unresolved" and record["bundle"]["checkpointId"] not in resolved:
+                    yield record["bundle"], record["commit"]
+
+
+def _fault(bundle: Row) -> str | None:
+    archive, rendered = mapping(bundle.get("archive")), mapping(bundle.get("rendered"))
+    items = archive.get("shadowedMessages", archive.get("refs"))
+    if not isinstance(items, list) or len(mappings(items)) != len(items):
+        return "it holds neither messages nor refs"
+    if archive.get("messageCount", len(items)) != len(items):
+        return "messageCount disagrees with the archive"
+    if "shadowedMessages" in archive and not _hashes_to(items, archive.get("logicalHash")):
+        return "archive logical hash mismatch"
+    if not isinstance(rendered.get("text"), str) or not _hashes_to(rendered["text"], rendered.get("digest")):
+        return "rendered digest mismatch"
+    return None if bundle.get("mode") in ("leaf", "root", "emergency") else "its mode is unknown"
+
+
+def _hashes_to(value: object, digest: object) -> bool:
+    return any(canonical_hash(value, sort=sort) == digest for sort in (False, True))
+
+
+def _store(target: Target, bundle: Row, commit_record: Row | None, project: str | None) -> str | None:
+    archive, session, checkpoint_id = target.archive, bundle["sessionId"], bundle["checkpointId"]
+    number = archive.logs.last_number(layout.session_key(session)) + 1
+    commits = _commits(archive, session)
+    if any(commit.header.checkpoint == checkpoint_id for commit in commits):
+        return None
+    details = dict(bundle["archive"])
+    messages = details.pop("shadowedMessages", None)
+    draft = message_draft(session, [encode_row(message) for message in messages or []])
+    draft.extra, draft.project, draft.time = True, project, epoch_ms(bundle.get("createdAt"))
+    log = [commit for commit in commits if commit.header.dialect == dsh.NAME and not commit.header.replaces]
+    if messages is None:
+        try:
+            covers = _resolve(archive, log, details)
+        except InvalidInput as error:
+            if all(
+                waiting["checkpointId"] != checkpoint_id for waiting, _ in waiting_bundles(archive, session)
+            ):
+                draft.records = [{"type": "unresolved", "bundle": bundle, "commit": commit_record}]
+                target.write(draft, number)
+            return f"cp:{checkpoint_id} refers to the log of session {session!r}: {error}"
+    else:
+        first = commits[-1].header.end if commits else 0
+        covers = [[first, first + len(messages)]]
+        draft.copied = len(messages) if log else 0  # the log's own rows are the ones to find
+    draft.records = [
+        checkpoint_record(checkpoint_id, bundle["mode"], bundle["rendered"]["text"], covers),
+        {"type": "envelope", "fields": {**bundle, "archive": details, "commit": commit_record}},
+    ]
+    target.write(draft, number)
+    return None
+
+
+def _resolve(archive: Archive, log: list[Commit], details: Row) -> Ranges:
+    """All or nothing. Raises InvalidInput."""
+    if not log:
+        raise InvalidInput("import that log, and it resolves")
+    wanted = [ref.get("seq") for ref in details["refs"]]
+    events: dict[int, tuple[int, Row]] = {}
+    for commit in log:
+        bundle = archive.bundles.open(commit)
+        for slot in range(commit.header.rows):
+            if bundle.entry(slot).view.role not in ("meta", "unknown"):
+                row, position = parse_row(bundle.raw(slot)), commit.header.first + slot
+                if (seq := row.get("seq", position - 1)) in wanted:
+                    events[seq] = position, dsh.event_message(row)
+    for ref in details["refs"]:
+        if not isinstance(ref.get("seq"), int) or ref["seq"] not in events:
+            raise InvalidInput(f"the log has no message at seq {ref.get('seq')}")
+        if not _hashes_to(events[ref["seq"]][1], ref.get("digest")):
+            raise InvalidInput(f"the message at seq {ref['seq']} does not match its digest")
+    found = [events[ref["seq"]] for ref in details["refs"]]
+    if not _hashes_to([message for _, message in found], details.get("logicalHash")):
+        raise InvalidInput("archive logical hash mismatch")
+    return [[position, position + 1] for position, _ in found]
+
+
+def _commits(archive: Archive, session: str) -> list[Commit]:
+    return [
+        commit for commit in archive.logs.commits(layout.session_key(session)) if isinstance(commit, Commit)
+    ]

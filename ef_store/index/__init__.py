@@ -1,0 +1,1 @@
+"""The derived index. It proposes candidates; it never decides what matches."""

@@ -1,0 +1,80 @@
+"""What the index holds for a bundle: overlapping chunks of folded text, and tags. No text is stored."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ef_store.bundle import Bundle
+from ef_store.commit import Commit
+from ef_store.entry import Entry
+from ef_store.index.order import stamped
+from ef_store.text import fold_case
+
+SCHEMA_VERSION = 1
+CHUNK_CHARS = 2048
+OVERLAP_CHARS = 48
+PADDING = "\0\0"  # lets the last two characters of a text begin a trigram
+MAX_TAG_CHARS = 256  # Tantivy silently drops very long terms, so longer ones are cut
+
+
+class Chunk(NamedTuple):
+    text: str
+    tags: list[str]
+    stamp: int
+    slot: int
+    time: int
+    position: int
+
+
+def tag(field: str, value: str) -> str:
+    return f"{field}:{value}"[:MAX_TAG_CHARS]
+
+
+def commit_tag(key: str, number: int) -> str:
+    return f"commit:{key}-{number}"
+
+
+def chunks(bundle: Bundle) -> Iterator[Chunk]:
+    """Every chunk of an entry carries its tags. Unreadable rows give none."""
+    header, commit = bundle.header, bundle.commit
+    shared = [
+        commit_tag(bundle.key, header.number),
+        tag("session", bundle.key),
+        tag("hash", commit.file_hash),
+        tag("hash", commit.logical_hash),
+        *([tag("project", header.project)] if header.project else []),
+        *([tag("mode", header.mode)] if header.mode else []),
+    ]
+    for stamp, slot, entry in stamped(bundle):
+        if entry is None:
+            continue
+        text = entry.folded + PADDING
+        starts = range(0, max(1, len(text) - OVERLAP_CHARS), CHUNK_CHARS)
+        tags = shared + _entry_tags(entry) + (["is:long"] if len(starts) > 1 else [])
+        time, position = entry.time, entry.position
+        for start in starts:
+            yield Chunk(text[start : start + CHUNK_CHARS + OVERLAP_CHARS], tags, stamp, slot, time, position)
+
+
+def receipt_tags(key: str, commit: Commit, chunk_count: int) -> list[str]:
+    """One more document for each commit says that it is indexed, for verify and for foreign ids."""
+    header = commit.header
+    return [
+        "is:receipt",
+        commit_tag(key, header.number),
+        f"receipt:{key}-{header.number}-{commit.file_hash[:16]}-{chunk_count}",
+        *([tag("cp", f"{header.checkpoint} {key}-{header.number}")] if header.checkpoint else []),
+    ]
+
+
+def _entry_tags(entry: Entry) -> list[str]:
+    view, facts = entry.view, entry.facts
+    tags = [tag("role", fold_case(view.role))]
+    tags += [tag("id", id_) for id_ in view.ids]
+    tags += [tag("tool", fold_case(tool)) for tool in facts.tools]
+    if facts.kind != "raw":
+        tags.append(f"is:{facts.kind}")
+    if facts.error:
+        tags.append("is:error")
+    if view.key:
+        tags.append(tag("key", view.key))
+    return tags

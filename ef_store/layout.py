@@ -1,0 +1,74 @@
+"""Names on disk, and checkpoint ids. No text from a history ever becomes part of a path."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+from ef_store.errors import InvalidInput, LimitExceeded
+from ef_store.text import encodable
+
+FORMAT_VERSION = 1
+FORMAT_MARKER = f"format-{FORMAT_VERSION}"
+MAX_NAME_CHARS = 4096
+
+MARKER_FILE = re.compile(r"format-([0-9]+)")
+SESSION_KEY = re.compile(r"[0-9a-f]{16}")
+SEGMENT_FILE = re.compile(r"([0-9a-f]{64})\.zst")
+COMMIT_FILE = re.compile(r"([0-9]{8,})\.json")
+NOTE_FILE = re.compile(r"([0-9a-f]{16})-([0-9]+)")
+NATIVE_CHECKPOINT_ID = re.compile(r"([0-9a-f]{8})[0-9a-f]{4}-([1-9][0-9]{0,11})")
+
+
+def sha256(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def check_name(what: str, name: object) -> None:
+    """Session ids and projects may be any text of a sane length."""
+    if not isinstance(name, str) or not name or encodable(name) != name:
+        raise InvalidInput(f"a {what} must be non-empty Unicode text, not {name!r}")
+    if len(name) > MAX_NAME_CHARS:
+        raise LimitExceeded(f"a {what} of {len(name):,} characters is over the limit of {MAX_NAME_CHARS:,}")
+
+
+def project_name(project: str | None) -> str | None:
+    """`/work/app/` and `/work/app` are one project."""
+    if project is None:
+        return None
+    check_name("project", project)
+    return project.rstrip("/\\") or project
+
+
+def session_hash(session: str) -> str:
+    return sha256(session.encode(errors="surrogatepass"))
+
+
+def session_key(session: str) -> str:
+    return session_hash(session)[:16]
+
+
+def session_folder(key: str) -> str:
+    return f"sessions/{key}"
+
+
+def segment_path(key: str, file_hash: str) -> str:
+    return f"sessions/{key}/segments/{file_hash}.zst"
+
+
+def commit_path(key: str, number: int) -> str:
+    return f"sessions/{key}/log/{number:08d}.json"
+
+
+def note_path(key: str, number: int) -> str:
+    return f"pending/{key}-{number}"
+
+
+def new_checkpoint_id(session: str, number: int, rows: Iterable[bytes]) -> str:
+    """The id says where its commit is, so a ref opens with no index.
+
+    Four digits come from the rows, so that a ref into a commit that was lost does not open its successor.
+    """
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(row[:256])
+    return f"{session_key(session)[:8]}{digest.hexdigest()[:4]}-{number}"

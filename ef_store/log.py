@@ -1,0 +1,167 @@
+"""Reading the commit logs: which sessions exist, where each one ends, and what each commit says."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from ef_store import layout
+from ef_store.commit import Commit
+from ef_store.errors import Damaged
+from ef_store.files import Files, Version
+from ef_store.segment import describe_segment
+
+
+class Logs:
+    """Safe to share between threads. Sessions are named by their keys."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self._heads: dict[str, tuple[Version | None, Commit]] = {}
+        self._last: dict[str, int] = {}
+
+    def keys(self) -> list[str]:
+        return sorted(filter(layout.SESSION_KEY.fullmatch, self.files.list("sessions")))
+
+    def last_number(self, key: str) -> int:
+        """0 for an empty log. The folder is listed once; after that only the next name is probed."""
+        number = self._last.get(key, 0)
+        if not self.files.version(layout.commit_path(key, number)):
+            number = self.highest_listed(key)
+        while self.files.version(layout.commit_path(key, number + 1)):
+            number += 1
+        self._last[key] = number
+        return number
+
+    def highest_listed(self, key: str) -> int:
+        matches = map(layout.COMMIT_FILE.fullmatch, self.files.list(f"sessions/{key}/log"))
+        return max((int(match[1]) for match in matches if match), default=0)
+
+    def head(self, key: str) -> Commit | None:
+        """The newest commit that can be read or rebuilt."""
+        known = self._known_head(key)
+        if known and not self.files.version(layout.commit_path(key, known.header.number + 1)):
+            return known
+        for number in range(self.last_number(key), 0, -1):
+            version = self.files.version(layout.commit_path(key, number))
+            try:
+                commit = self.commit(key, number)
+            except Damaged as damage:
+                if damage.kind == "unreadable":
+                    raise
+                continue
+            self._heads[key] = version, commit
+            return commit
+        return None
+
+    def commits(self, key: str, first: int = 1) -> Iterator[Commit | Damaged]:
+        """One item for each number from `first` to the end of the log."""
+        for number in range(first, self.last_number(key) + 1):
+            try:
+                yield self.commit(key, number)
+            except Damaged as damage:
+                yield damage
+
+    def commit(self, key: str, number: int) -> Commit:
+        """The stored record, or else the one that its intact segment implies. Raises Damaged."""
+        try:
+            return self.stored_commit(key, number)
+        except Damaged as damage:
+            if damage.kind != "unreadable" and (rebuilt := self._rebuild(key, number)):
+                return rebuilt
+            raise
+
+    def readable(self, key: str, numbers: Iterable[int]) -> Iterator[Commit]:
+        for number in numbers:
+            with contextlib.suppress(Damaged):
+                yield self.commit(key, number)
+
+    def holding(self, key: str, position: int) -> Commit:
+        """The commit that stores the row at `position`, by binary search. Raises Damaged."""
+        low, high = 1, self.last_number(key)
+        while low <= high:
+            middle = (low + high) // 2
+            probe = next(self.readable(key, range(middle, high + 1)), None)
+            if probe is None or position < probe.header.first:
+                high = middle - 1
+            elif position >= probe.header.end:
+                low = probe.header.number + 1
+            else:
+                return probe
+        raise Damaged("missing", layout.commit_path(key, low), f"no readable commit holds row {position}")
+
+    def stored_commit(self, key: str, number: int) -> Commit:
+        path = layout.commit_path(key, number)
+        try:
+            commit = Commit.decode(read_stored(self.files, path))
+        except ValueError as error:
+            raise Damaged("corrupt", path, str(error)) from None
+        if layout.session_key(commit.header.session) != key:
+            raise Damaged("wrong-session", path, "the commit record belongs to another session")
+        if commit.header.number != number:
+            raise Damaged("corrupt", path, f"it holds commit {commit.header.number}")
+        return commit
+
+    def segment_hashes(self, key: str) -> set[str]:
+        matches = map(layout.SEGMENT_FILE.fullmatch, self.files.list(f"sessions/{key}/segments"))
+        return {match[1] for match in matches if match}
+
+    def implied_commit(self, key: str, file_hash: str) -> Commit:
+        """The commit of a segment, with every hash checked. Raises Damaged."""
+        path = layout.segment_path(key, file_hash)
+        data = read_stored(self.files, path)
+        actual_hash = layout.sha256(data)
+        if actual_hash != file_hash:
+            if any(
+                self.files.version(layout.segment_path(other, actual_hash))
+                for other in {*self.keys()} - {key}
+            ):
+                raise Damaged("wrong-session", path, "it holds a segment of another session")
+            raise Damaged("corrupt", path, "the segment does not match its file hash")
+        try:
+            commit = describe_segment(data, file_hash)
+        except ValueError as error:
+            raise Damaged("corrupt", path, str(error)) from None
+        if commit.segment != path:
+            raise Damaged("wrong-session", path, "the segment belongs to another session")
+        return commit
+
+    def _known_head(self, key: str) -> Commit | None:
+        if known := self._heads.get(key):
+            version, commit = known
+            if self.files.version(layout.commit_path(key, commit.header.number)) == version:
+                return commit
+        return None
+
+    def _rebuild(self, key: str, number: int) -> Commit | None:
+        last = self.last_number(key)
+        if number > last:
+            return None
+        stored: dict[int, Commit] = {}
+        for other in range(1, last + 1):
+            try:
+                stored[other] = self.stored_commit(key, other)
+            except Damaged:
+                continue
+        fitting = []
+        for file_hash in self.segment_hashes(key) - {commit.file_hash for commit in stored.values()}:
+            try:
+                fitting.append(self.implied_commit(key, file_hash))
+            except Damaged as damage:
+                if damage.kind == "unreadable":
+                    raise
+        fitting = [commit for commit in fitting if commit.header.number == number]
+        # A writer that crashed can leave a rival segment with the same number.
+        if successor := stored.get(number + 1):
+            fitting = [c for c in fitting if layout.sha256(c.encode()) == successor.header.previous]
+        elif len(fitting) > 1:
+            remains = read_stored(self.files, layout.commit_path(key, number)).decode("latin-1")
+            fitting = [c for c in fitting if c.file_hash in remains or c.manifest_hash in remains]
+        return fitting[0] if len(fitting) == 1 else None
+
+
+def read_stored(files: Files, path: str, offset: int = 0, length: int | None = None) -> bytes:
+    try:
+        return files.read(path, offset, length)
+    except FileNotFoundError:
+        raise Damaged("missing", path, "the file is gone") from None
+    except OSError as error:
+        raise Damaged("unreadable", path, error.strerror or str(error)) from error

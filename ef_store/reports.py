@@ -1,0 +1,76 @@
+"""What the store's operations return."""
+
+from ef_store.errors import Damaged
+from ef_store.model import Model
+
+
+class Appended(Model):
+    session: str
+    checkpoint_id: str
+    ref: str
+    rows: int
+    logical_hash: str
+    file_hash: str
+
+
+class Skipped(Model):
+    path: str
+    reason: str
+
+
+class BadLine(Model):
+    """A line that is not JSON. It was stored all the same, and is searched as plain text."""
+
+    path: str
+    line: int
+    reason: str
+
+
+class ImportReport(Model):
+    sessions: list[str] = []  # every session that the sources hold, with new rows or without
+    rows: int = 0
+    files: int = 0  # recognised
+    healed: list[str] = []  # checkpoint ids
+    skipped: list[Skipped] = []
+    bad_lines: list[BadLine] = []  # the first 1,000
+    bad_line_count: int = 0
+    waiting: list[str] = []  # files whose last line is still being written
+
+
+class ForgetReport(Model):
+    sessions: list[str]
+    forks: list[str]  # these stay, and may hold copies of the forgotten rows
+
+
+class Finding(Model):
+    """docs/durability.md lists the kinds. `path` is relative to the store."""
+
+    kind: str
+    path: str
+    checkpoint_id: str | None = None
+    session: str | None = None
+    detail: str = ""
+    repair: str | None = None
+
+    @classmethod
+    def of(cls, damage: Damaged, session: str | None = None, repair: str | None = None) -> "Finding":
+        return cls(
+            kind=damage.kind,
+            path=damage.path,
+            checkpoint_id=damage.checkpoint_id,
+            session=session,
+            detail=damage.reason,
+            repair=repair,
+        )
+
+
+class VerifyReport(Model):
+    ok: bool = True
+    quick: bool = False
+    sessions: int = 0
+    bundles: int = 0
+    rows: int = 0
+    bytes: int = 0  # of rows, uncompressed
+    problems: list[Finding] = []
+    warnings: list[Finding] = []
+    repairs: list[Finding] = []

@@ -1,0 +1,142 @@
+"""The segment codec, and all other use of zstd. Bytes in, values out; failures are ValueError."""
+
+import hashlib
+import io
+import json
+import os
+import struct
+import threading
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import zstandard
+
+from ef_store.commit import Commit, Header
+from ef_store.errors import LimitExceeded, NewerFormat
+from ef_store.layout import FORMAT_VERSION, sha256
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+FRAME_BYTES = 32 << 10
+MAX_FRAME_BYTES = 1 << 20
+MAX_EXPANDED_BYTES = 16 << 30
+LEVEL = 3
+
+_MANIFEST_MAGIC = 0x184D2A5F
+_per_thread = threading.local()  # a zstd context shared between threads crashes the process
+
+Record = dict[str, Any]
+Span = tuple[int, int]
+
+
+class Manifest(NamedTuple):
+    header: Header
+    records: list[Record]
+    frames: list[tuple[int, int, str]]  # compressed length, plain length, hash of the compressed bytes
+    spans: list[Span]
+    logical_hash: str
+
+
+def encode_segment(header: Header, payload: bytes, spans: list[Span], records: list[Record]) -> bytes:
+    compressor = zstandard.ZstdCompressor(level=LEVEL, write_checksum=True)
+    plain = [memoryview(payload)[start:end] for start, end in _frame_ranges(len(payload), spans)]
+    frames = [compressor.compress(part) for part in plain]
+    fields = {
+        "format": "ef-segment",
+        "formatVersion": FORMAT_VERSION,
+        **header._asdict(),
+        "nonce": os.urandom(8).hex(),
+        "logicalHash": sha256(payload),
+        "records": records,
+        "frames": [[len(frame), len(part), sha256(frame)] for frame, part in zip(frames, plain, strict=True)],
+        "spans": spans,
+    }
+    manifest = json.dumps(fields, separators=(",", ":")).encode()
+    opening = struct.pack("<II", _MANIFEST_MAGIC, len(manifest) + 4)
+    return b"".join([*frames, opening, manifest, struct.pack("<I", len(manifest))])
+
+
+def decode_manifest(frame: bytes) -> Manifest:
+    """`frame` is the whole skippable frame, already checked against a hash."""
+    fields = json.loads(frame[8:-4])
+    if not isinstance(fields, dict) or fields.get("format") != "ef-segment":
+        raise ValueError("it has no manifest")
+    if fields["formatVersion"] != FORMAT_VERSION:
+        raise NewerFormat("a segment", fields["formatVersion"])
+    header = Header.from_json(fields)
+    return Manifest(header, fields["records"], fields["frames"], fields["spans"], fields["logicalHash"])
+
+
+def decode_frame(frame: bytes, plain_length: int, frame_hash: str) -> bytes:
+    if sha256(frame) != frame_hash:
+        raise ValueError("a frame does not match its hash")
+    try:
+        # zstd trusts the size that a frame declares, whatever limit it is given.
+        if not 0 < zstandard.frame_content_size(frame) == plain_length <= MAX_FRAME_BYTES:
+            raise ValueError("a frame declares the wrong size")
+        return _decompressor().decompress(frame)
+    except zstandard.ZstdError as error:
+        raise ValueError(f"a frame does not decode: {error}") from None
+
+
+def describe_segment(data: bytes, file_hash: str) -> Commit:
+    """Check the inner hashes of a segment that matches `file_hash`, and return its commit."""
+    manifest_size = int.from_bytes(data[-4:], "little") + 12
+    tail = data[-manifest_size:]
+    manifest = decode_manifest(tail)
+    logical, offset, size = hashlib.sha256(), 0, 0
+    for length, plain_length, frame_hash in manifest.frames:
+        logical.update(decode_frame(data[offset : offset + length], plain_length, frame_hash))
+        offset += length
+        size += plain_length
+    if logical.hexdigest() != manifest.logical_hash or offset + manifest_size != len(data):
+        raise ValueError("the frames do not add up to the logical hash")
+    return Commit(manifest.header, file_hash, len(data), manifest.logical_hash, size, sha256(tail), len(tail))
+
+
+def expand(compressed: BinaryIO, limit: int = MAX_EXPANDED_BYTES) -> BinaryIO:
+    """Read someone else's zstd file, of any number of frames. A cut last frame gives its whole blocks."""
+    return io.BufferedReader(_Expander(compressed, limit), 1 << 18)
+
+
+class _Expander(io.RawIOBase):
+    def __init__(self, compressed: BinaryIO, limit: int) -> None:
+        self._reader = zstandard.ZstdDecompressor().stream_reader(compressed, read_across_frames=True)
+        self._limit = limit
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = self._reader.readinto1(buffer)
+        except zstandard.ZstdError as error:
+            raise ValueError(f"the zstd data is damaged: {error}") from None
+        if self._reader.tell() > self._limit:
+            raise LimitExceeded(f"it expands past the limit of {self._limit >> 20:,} MiB")
+        return count
+
+    def close(self) -> None:
+        self._reader.close()  # type: ignore[no-untyped-call]
+        super().close()
+
+
+def _decompressor() -> zstandard.ZstdDecompressor:
+    if not hasattr(_per_thread, "decompressor"):
+        _per_thread.decompressor = zstandard.ZstdDecompressor()
+    decompressor: zstandard.ZstdDecompressor = _per_thread.decompressor
+    return decompressor
+
+
+def _frame_ranges(size: int, spans: list[Span]) -> Iterator[Span]:
+    """Cut between rows where possible, so that most rows cost one frame to read."""
+    start = last_border = 0
+    for border in [*(offset for offset, _ in spans), size]:
+        if border - start > FRAME_BYTES and last_border > start:
+            yield start, last_border
+            start = last_border
+        while border - start > 2 * FRAME_BYTES:
+            yield start, start + 2 * FRAME_BYTES
+            start += 2 * FRAME_BYTES
+        last_border = border
+    if start < size:
+        yield start, size

@@ -1,0 +1,148 @@
+"""The store as its users see it. Each method hands over to the module that owns the job."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+from ef_store import layout
+from ef_store.archive import Archive
+from ef_store.commit import Commit
+from ef_store.entry import make_ref
+from ef_store.errors import Damaged, InvalidInput, NotFound
+from ef_store.files import Files
+from ef_store.index.candidates import Scope
+from ef_store.index.upkeep import Progress
+from ef_store.reports import Appended, ForgetReport, ImportReport, VerifyReport
+from ef_store.rows import encode_row
+from ef_store.writer import message_draft, write_bundle
+
+StrPath = str | os.PathLike[str]
+
+
+class Store:
+    """An archive in one folder: `path`, else `EF_STORE`, else the user's data folder.
+
+    Threads may share one, and any number of processes may open the same folder. The first write creates it.
+    """
+
+    def __init__(self, path: StrPath | None = None) -> None:
+        self.archive = Archive(
+            Files(os.path.expanduser(path or default_path()))
+        )  # not part of the public API
+
+    @property
+    def path(self) -> str:
+        return self.archive.files.root
+
+    def append(self, session: str, messages: Iterable[Any], *, project: str | None = None) -> Appended:
+        """Add one bundle of messages (dicts, or an SDK's objects). It is durable and searchable on return."""
+        if isinstance(messages, dict | str | bytes):
+            raise InvalidInput(f"messages must be a list of dicts, not one {type(messages).__name__}")
+        draft = message_draft(session, [encode_row(message) for message in messages])
+        if not draft.views:
+            raise InvalidInput("there are no messages to append")
+        draft.project = layout.project_name(project)
+        head = self.archive.head(session, Scope()) if project else None
+        if head and head.header.project not in (None, draft.project):
+            raise InvalidInput(f"session {session!r} is in project {head.header.project!r}, not {project!r}")
+        commit = write_bundle(self.archive.logs, draft)
+        checkpoint_id = commit.header.checkpoint or ""
+        return Appended(
+            session=session,
+            checkpoint_id=checkpoint_id,
+            ref=make_ref(checkpoint_id),
+            rows=commit.header.rows,
+            logical_hash=commit.logical_hash,
+            file_hash=commit.file_hash,
+        )
+
+    def import_history(
+        self,
+        *sources: StrPath | BinaryIO,
+        session: str | None = None,
+        project: str | None = None,
+        unforget: bool = False,
+        index: bool = True,
+        progress: Progress | None = None,
+    ) -> ImportReport:
+        """Add what is new in these files, folders or streams. With none, find the local agents' histories.
+
+        With `index=False` the next search does the indexing. `progress` is told bytes done and in all.
+        """
+        from ef_store.importing.run import import_history
+
+        return import_history(self.archive, sources, session, project, unforget, index, progress)
+
+    def export(self, session: str, *, on_damage: Callable[[Damaged], None] | None = None) -> Iterator[bytes]:
+        """The stored bytes, a bundle at a time.
+
+        A damaged bundle is left out and passed to `on_damage`. Without one, it is raised after the rest.
+        """
+        key = layout.session_key(session)
+        if not self.archive.keys(Scope(session)) or not self.archive.logs.last_number(key):
+            raise NotFound(f"no session {session!r}; `ef ls` lists them")
+        return self._payloads(key, on_damage)
+
+    def verify(
+        self,
+        *,
+        session: str | None = None,
+        quick: bool = False,
+        repair: bool = False,
+        against: StrPath | None = None,
+        progress: Progress | None = None,
+    ) -> VerifyReport:
+        """Check the store, changing nothing unless `repair` is set. `progress` counts sessions."""
+        from ef_store.checking.repair import repair_store
+        from ef_store.checking.verify import verify_store
+
+        self.archive.require_store()
+        other = Store(against).archive if against else None
+        if other:
+            other.require_store()
+        repairs = repair_store(self.archive, session) if repair else []
+        report = verify_store(self.archive, session, quick, other, progress)
+        report.repairs = repairs
+        return report
+
+    def reindex(self, *, progress: Progress | None = None) -> int:
+        """Build the index afresh, while searches go on. Returns the number of bundles indexed."""
+        from ef_store.forget import rebuild_index
+
+        self.archive.require_store()
+        return rebuild_index(self.archive, progress)
+
+    def forget(self, session: str, *, dry_run: bool = False) -> ForgetReport:
+        """Erase a session with its subagents and siblings, for good. `dry_run` only names them."""
+        from ef_store.forget import forget
+
+        return forget(self.archive, session, dry_run)
+
+    def _payloads(self, key: str, on_damage: Callable[[Damaged], None] | None) -> Iterator[bytes]:
+        found: list[Damaged] = []
+        report = on_damage or found.append
+        commits = [
+            c for c in self.archive.logs.commits(key) if isinstance(c, Damaged) or not c.header.replaces
+        ]
+        # Side files and the plugin's bundles are no part of a transcript's bytes.
+        transcript = [c for c in commits if isinstance(c, Damaged) or not c.header.extra]
+        for commit in transcript if any(isinstance(c, Commit) for c in transcript) else commits:
+            if isinstance(commit, Damaged):
+                report(commit)
+                continue
+            try:
+                payload = b"".join(self.archive.bundles.open(commit).payload())
+            except Damaged as damage:
+                report(damage)
+            else:
+                yield payload
+        if found:
+            raise found[0]
+
+
+def default_path() -> str:
+    if path := os.environ.get("EF_STORE"):
+        return path
+    import platformdirs
+
+    return platformdirs.user_data_dir("epistemic-fold", appauthor=False)

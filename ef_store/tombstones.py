@@ -1,0 +1,34 @@
+"""Which sessions are forgotten.
+
+`forgotten/<hash of id>` stands for one session. `forgotten/<hash>.plan` lists a whole family in one
+file, so that they all go at one instant, and stays until their data is erased.
+"""
+
+import contextlib
+
+from ef_store.files import Files
+from ef_store.layout import session_hash
+
+PLAN_SUFFIX = ".plan"
+
+
+def forgotten_keys(files: Files) -> set[str]:
+    names = files.list("forgotten")
+    if any(name.endswith(PLAN_SUFFIX) for name in names):
+        planned = [digest for digests in plans(files).values() for digest in digests]
+        names = planned + files.list("forgotten")  # a plan that vanished meanwhile has left its tombstones
+    return {name[:16] for name in names}
+
+
+def plans(files: Files) -> dict[str, list[str]]:
+    """The forgets that are not finished: each plan's path, and the hashes of the sessions that it takes."""
+    found = {}
+    for name in files.list("forgotten"):
+        if name.endswith(PLAN_SUFFIX):
+            with contextlib.suppress(FileNotFoundError):
+                found[f"forgotten/{name}"] = files.read(f"forgotten/{name}").decode().split()
+    return found
+
+
+def tombstone_path(session: str) -> str:
+    return f"forgotten/{session_hash(session)}"
