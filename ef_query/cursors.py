@@ -1,0 +1,32 @@
+"""Cursors: a few numbers, sealed against what they belong to. They hold no scope, so they cannot widen one."""
+
+import base64
+import hashlib
+import struct
+
+from ef_store import InvalidInput
+
+_SEAL_BYTES = 6
+
+
+def encode_cursor(owner: object, layout: str, *numbers: int) -> str:
+    """`owner` is what the cursor is valid for; `layout` is a `struct` format."""
+    body = struct.pack(f">{layout}", *numbers)
+    return "c" + base64.urlsafe_b64encode(body + _seal(owner, body)).decode().rstrip("=")
+
+
+def decode_cursor(owner: object, layout: str, cursor: str) -> tuple[int, ...]:
+    try:
+        data = base64.urlsafe_b64decode(cursor.strip()[1:200] + "==")
+        body = data[:-_SEAL_BYTES]
+        if data == body + _seal(owner, body):
+            return struct.unpack(f">{layout}", body)
+    except (ValueError, struct.error):
+        pass
+    raise InvalidInput(
+        "this cursor is not from this request; repeat the request that gave it, or leave it out"
+    )
+
+
+def _seal(owner: object, body: bytes) -> bytes:
+    return hashlib.sha256(ascii(owner).encode() + body).digest()[:_SEAL_BYTES]

@@ -1,0 +1,128 @@
+"""`best`: BM25 over words. The trigram index proposes a pool, and each entry in it is scored from its text."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from ef_query.terms import Condition, Marker
+from ef_query.walk import Kinds, Match, Walk
+from ef_query.words import Span
+from ef_store.index.engine import stem
+from ef_store.index.plan import Contains, Everything
+from ef_store.text import nfc
+
+POOL = 400
+MAX_WORDS = 16
+_K1, _B = 1.2, 0.75
+
+_UNSPACED = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han and kana
+# The parts of an identifier: getHTTPResponse_v2 gives get, HTTP, Response, v, 2.
+_WORD = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{_UNSPACED}]+|\d+")
+_UNSPACED_RUN = re.compile(rf"(?:(?=\w)[{_UNSPACED}])+")
+_STOP_WORDS = frozenset(
+    ["a", "an", "and", "are", "as", "at", "be", "by", "did", "do", "does", "for", "from", "how", "i", "in", "is", "it", "of", "on", "or", "that", "the", "this", "to", "was", "we", "what", "when", "where", "which", "who", "why", "with"]
+)
+
+
+class Word(NamedTuple):
+    stem: str
+    root: str  # what every form of it contains, for the index
+
+
+class Scored(NamedTuple):
+    score: float
+    match: Match
+
+
+def words_of(text: str) -> list[Word]:
+    """Text without spaces has no words to split, so its overlapping pairs of characters stand in."""
+    text = nfc(text)
+    spaced = [word.casefold() for word in _WORD.findall(text)]
+    telling = [word for word in spaced if word not in _STOP_WORDS and len(word) > 1]
+    pairs = [run[at : at + 2] for run in _UNSPACED_RUN.findall(text) for at in range(max(1, len(run) - 1))]
+    found = {_stem(word): _root(word) for word in telling or ([] if pairs else spaced)} | {
+        pair: pair for pair in pairs
+    }
+    return [Word(*item) for item in islice(found.items(), MAX_WORDS)]
+
+
+def word_marker(words: list[Word]) -> Marker:
+    stems, roots = {word.stem for word in words}, tuple(word.root for word in words)
+    unspaced = [re.escape(word.stem) for word in words if _UNSPACED_RUN.match(word.stem)]
+    pattern = re.compile("|".join([*unspaced, _WORD.pattern]))
+
+    def find(text: str) -> Iterator[Span]:
+        for match in pattern.finditer(text):
+            if (word := match[0].casefold()).startswith(roots) and _stem(word) in stems:
+                yield match.span()
+
+    return Marker(find, False)
+
+
+def rank(
+    walk: Walk, condition: Condition, kinds: Kinds, words: list[Word], *, need_word: bool, wanted: int
+) -> list[Scored]:
+    """The best first, the newer on a tie. Without `need_word`, any match that exists gives a result."""
+    snapshot = walk.snapshot
+    searcher, scope = snapshot.searcher, snapshot.scope
+    roots = [word.root for word in words]
+    proposed = (
+        searcher.ranked(scope.narrow(condition.plan), kinds, roots, max(POOL, wanted), need_word=need_word)
+        if searcher
+        else []
+    )
+    pool = dict(walk.among(filter(snapshot.trusts, proposed), condition, kinds))
+    for key in snapshot.scan(None, True, walk.note_damage):
+        if walk.exhausted:
+            walk.stopped_at = key
+            break
+        pool.update(walk.among([key], condition, kinds))
+    if not need_word and len(pool) < wanted:  # false candidates may have filled the pool
+        pool.update(islice(walk.matches(condition, kinds, None, True), wanted))
+
+    counts = {key: _frequencies(entry.facts.searched, entry.folded, words) for key, entry in pool.items()}
+    if searcher and not snapshot.unindexed:
+        total = searcher.count(scope.narrow(Everything()), kinds)  # of chunks, as `holding` is
+        holding = [searcher.count(scope.narrow(Contains(root)), kinds) for root in roots]
+    else:
+        total, holding = (
+            len(pool),
+            [sum(bool(found[index]) for found in counts.values()) for index in range(len(words))],
+        )
+    rarities = [math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5)) for count in holding]
+    mean_length = sum(len(entry.folded) for entry in pool.values()) / max(1, len(pool)) or 1
+
+    scored = []
+    for key, entry in pool.items():
+        damping = _K1 * (1 - _B + _B * len(entry.folded) / mean_length)
+        score = sum(
+            rarity * n * (_K1 + 1) / (n + damping) for rarity, n in zip(rarities, counts[key], strict=True)
+        )
+        if score or not need_word:
+            scored.append(Scored(score, Match(key, entry)))
+    return sorted(scored, key=lambda item: (item.score, item.match.key), reverse=True)
+
+
+def _frequencies(text: str, folded: str, words: list[Word]) -> list[int]:
+    roots = tuple(word.root for word in words if word.root in folded)
+    stems: Counter[str] = Counter()
+    for form, count in Counter(_WORD.findall(nfc(text)) if roots else []).items():
+        if (word := form.casefold()).startswith(roots):
+            stems[_stem(word)] += count
+    return [folded.count(word.stem) if _UNSPACED_RUN.match(word.stem) else stems[word.stem] for word in words]
+
+
+@lru_cache(maxsize=4096)
+def _stem(word: str) -> str:
+    return stem(word) if word.isascii() else word
+
+
+def _root(word: str) -> str:
+    """A stem's last letter can be a stand-in: retry and retries stem to retri, hope and hoping to hope."""
+    shared = os.path.commonprefix([word, _stem(word)])
+    return shared[:-1] if len(shared) > 3 and shared == _stem(word) and shared[-1] in "ie" else shared or word

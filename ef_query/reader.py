@@ -1,0 +1,132 @@
+"""The reader: every way into the archive, under one fixed scope."""
+
+from ef_query import listing
+from ef_query.catalog import Catalog
+from ef_query.excerpts import EXCERPT_CHARS
+from ef_query.parser import parse
+from ef_query.recall import DEPTHS, recall
+from ef_query.results import CheckpointPage, Depth, Recall, SearchPage, SessionPage
+from ef_query.search import Options, search
+from ef_query.tree import Node, Query, Text
+from ef_query.walk import Budget
+from ef_store import InvalidInput, LimitExceeded, Store
+from ef_store.index.candidates import Scope
+from ef_store.layout import check_name, project_name
+
+MAX_PAGE_ITEMS = 10_000
+MAX_PAGE_CHARS = 16_000_000
+RECALL_CHARS = 20_000
+
+_DEFAULT_BUDGET = Budget()
+
+
+class Reader:
+    """Reads one session, one project, or with neither, everything. No query, ref or cursor widens that.
+
+    `max_candidates` and `max_characters` bound the work of one page of a search. Threads may share a reader.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        *,
+        session: str | None = None,
+        project: str | None = None,
+        max_candidates: int = _DEFAULT_BUDGET.candidates,
+        max_characters: int = _DEFAULT_BUDGET.characters,
+    ) -> None:
+        if session is not None:
+            check_name("session id", session)
+        self.catalog = Catalog(
+            store.archive, Scope(session, project_name(project))
+        )  # not part of the public API
+        self._budget = Budget(max_candidates, max_characters)
+
+    def search(
+        self,
+        query: str | Query | Node,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        literal: bool = False,
+        explain: bool = False,
+        excerpt_chars: int = EXCERPT_CHARS,
+    ) -> SearchPage:
+        """One page of `limit` hits: 10, unless the query has a limit. `literal` takes the text as one substring."""
+        if isinstance(query, str):
+            query = Text(query) if literal else parse(query)
+        query = query if isinstance(query, Query) else Query(query)
+        if limit is None:
+            limit = min(query.most or (100 if query.counting else 10), MAX_PAGE_ITEMS)
+        return search(
+            self.catalog, query, cursor, self._options(limit, excerpt_chars)._replace(explain=explain)
+        )
+
+    def similar(
+        self, text: str, *, within: Query | None = None, limit: int = 10, excerpt_chars: int = EXCERPT_CHARS
+    ) -> SearchPage:
+        """Messages that share words with `text`, the best first. They are `partial`: none need contain it."""
+        return search(
+            self.catalog,
+            within or Query(),
+            None,
+            self._options(limit, excerpt_chars)._replace(similar_to=text),
+        )
+
+    def recall(
+        self,
+        ref: str,
+        *,
+        depth: Depth | None = None,
+        offset: int | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        raw: bool = False,
+        max_chars: int = RECALL_CHARS,
+    ) -> Recall:
+        """Open a ref. The depth is `exact` if it names a message and `detail` if it names a checkpoint.
+
+        With `raw`, each text is the stored row. A ref that is missing or damaged gives `unavailable`.
+        """
+        if depth not in (None, *DEPTHS):
+            raise InvalidInput(f"depth is one of {', '.join(DEPTHS)}, not {depth!r}")
+        if offset is not None and offset < 0:
+            raise InvalidInput("offset counts messages from 0, so it cannot be negative")
+        limit = _within("limit", 20 if limit is None else limit, MAX_PAGE_ITEMS)
+        return recall(
+            self.catalog,
+            ref,
+            depth,
+            offset,
+            limit,
+            cursor,
+            raw,
+            _within("max_chars", max_chars, MAX_PAGE_CHARS),
+        )
+
+    def sessions(self, *, limit: int = 50, cursor: str | None = None) -> SessionPage:
+        return listing.list_sessions(self.catalog, _within("limit", limit, MAX_PAGE_ITEMS), cursor)
+
+    def checkpoints(self, session: str, *, limit: int = 50, cursor: str | None = None) -> CheckpointPage:
+        return listing.list_checkpoints(
+            self.catalog, session, _within("limit", limit, MAX_PAGE_ITEMS), cursor
+        )
+
+    def session_id(self, name: str) -> str:
+        """The whole id for an id or a unique prefix. Raises NotFound."""
+        return self.catalog.session(name).header.session
+
+    def _options(self, limit: int, excerpt_chars: int) -> Options:
+        return Options(
+            _within("limit", limit, MAX_PAGE_ITEMS),
+            _within("excerpt_chars", excerpt_chars, 10_000),
+            self._budget,
+        )
+
+
+def _within(name: str, value: int, most: int) -> int:
+    if value > most:
+        raise LimitExceeded(f"{name} is at most {most:,}; a cursor gives the rest")
+    if value < 1:
+        raise InvalidInput(f"{name} must be at least 1")
+    return value

@@ -1,0 +1,159 @@
+"""What a reader returns."""
+
+from datetime import datetime
+from typing import Literal
+
+from ef_store.dialects.view import Kind
+from ef_store.errors import Damaged
+from ef_store.model import Model
+
+Outcome = Literal["hits", "partial", "no-match", "incomplete", "unreadable", "no-archive"]
+Depth = Literal["summary", "detail", "exact"]
+
+
+class Damage(Model):
+    """A bundle that could not be read, so whatever it holds is missing from the reply."""
+
+    kind: str
+    path: str
+    checkpoint_id: str | None
+    reason: str
+
+    @classmethod
+    def of(cls, damage: Damaged) -> "Damage":
+        return cls(
+            kind=damage.kind, path=damage.path, checkpoint_id=damage.checkpoint_id, reason=damage.reason
+        )
+
+
+class Message(Model):
+    """`text` is the part of the message's `characters` that starts at `text_offset`."""
+
+    ref: str
+    role: str
+    tool: str | None
+    time: datetime
+    kind: Kind
+    error: bool
+    abandoned: bool
+    text: str
+    text_offset: int = 0
+    characters: int
+
+
+class Hit(Model):
+    ref: str
+    session: str
+    project: str | None
+    time: datetime
+    role: str
+    tool: str | None
+    checkpoint_id: str
+    matched_message_index: int | None  # None where the checkpoint's own text matched
+    mode: str | None
+    kind: Kind
+    error: bool
+    abandoned: bool
+    excerpt: str
+    highlights: list[tuple[int, int]]  # in the excerpt
+    characters: int
+    key: str | None = None
+    score: float | None = None
+    before: list[Message] = []
+    after: list[Message] = []
+
+
+class Group(Model):
+    value: str | None
+    count: int
+
+
+class Count(Model):
+    """Unless `exact`, every figure is a lower bound."""
+
+    total: int
+    exact: bool
+    groups: list[Group] | None = None  # the largest first
+    other_groups: int = 0
+
+
+class Explanation(Model):
+    tree: str
+    plan: str
+    candidates: int
+    characters: int
+    scanned_bundles: int  # those that the index did not cover
+
+
+class SearchPage(Model):
+    outcome: Outcome
+    hits: list[Hit] = []
+    next_cursor: str | None = None
+    degraded: list[Damage] = []
+    out_of_budget: bool = False
+    count: Count | None = None
+    explain: Explanation | None = None
+
+
+class Page(Model):
+    total_messages: int  # rows that the checkpoint covers, bookkeeping included
+    offset: int
+    messages: list[Message]
+    next_offset: int | None = None
+    bookkeeping: int = 0  # rows passed over because the model never saw them
+
+
+class Recall(Model):
+    """Either `unavailable` says why there is nothing, or `page` is set."""
+
+    ref: str
+    depth: Depth
+    checkpoint_id: str | None = None
+    session: str | None = None
+    mode: str | None = None
+    text: str | None = None  # the checkpoint's, at the depths `summary` and `detail`
+    logical_hash: str | None = None
+    file_hash: str | None = None
+    page: Page | None = None
+    next_cursor: str | None = None
+    next_ref: str | None = None
+    unavailable: str | None = None
+    degraded: list[Damage] = []
+
+
+class SessionInfo(Model):
+    session: str
+    project: str | None
+    time: datetime
+    dialect: str
+    rows: int
+    bundles: int
+    parent: str | None
+    relation: str | None
+    title: str | None  # how the first request begins
+
+
+class SessionPage(Model):
+    sessions: list[SessionInfo]
+    total: int
+    next_cursor: str | None = None
+    degraded: list[Damage] = []
+
+
+class CheckpointInfo(Model):
+    checkpoint_id: str
+    ref: str
+    session: str
+    mode: str
+    time: datetime
+    messages: int  # covered
+    rows: int  # stored in this bundle
+    logical_hash: str
+    file_hash: str
+
+
+class CheckpointPage(Model):
+    session: str
+    checkpoints: list[CheckpointInfo]
+    next_cursor: str | None = None
+    degraded: list[Damage] = []

@@ -1,0 +1,108 @@
+"""The tools as a model sees them: arguments, descriptions, and JSON schemas in each API's wrapping."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from ef_query.results import Depth
+from ef_store import InvalidInput
+from ef_store.model import Model
+from ef_store.rows import parse_row
+
+Api = Literal["openai", "responses", "anthropic", "mcp"]
+
+_CURSOR = "nextCursor from the previous reply. Repeat the other arguments unchanged."
+
+
+class Arguments(Model):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class SearchArguments(Arguments):
+    query: str = Field(
+        description="One literal piece of text, any case: an error, path, hash or name. No operators."
+    )
+    filter: str | None = Field(
+        None,
+        description='Optional conditions: role:tool tool:bash path:app.py is:error after:7d a OR b NOT c re:"x\\d+", '
+        "then stages: | oldest, | best, | around 2, | count by tool, | latest by key. query may then be empty.",
+    )
+    limit: int | None = Field(None, description="Most hits to return (default 10).")
+    cursor: str | None = Field(None, description=_CURSOR)
+
+
+class RecallArguments(Arguments):
+    ref: str = Field(
+        description="cp:<id> for a checkpoint, or cp:<id>#<n> for one message and those after it."
+    )
+    depth: Depth | None = Field(
+        None,
+        description="exact: the messages word for word. detail: a list of them. summary: the checkpoint's text.",
+    )
+    offset: int | None = Field(None, description="The first message to return, from 0.")
+    limit: int | None = Field(None, description="Most messages to return (default 20).")
+    cursor: str | None = Field(None, description=_CURSOR)
+
+
+class Spec(NamedTuple):
+    name: str
+    description: str
+    arguments: type[Arguments]
+
+    def schema(self, api: Api) -> dict[str, Any]:
+        named, parameters = {"name": self.name, "description": self.description}, self.parameters()
+        match api:
+            case "openai":
+                return {"type": "function", "function": {**named, "parameters": parameters}}
+            case "responses":
+                return {"type": "function", **named, "parameters": parameters, "strict": False}
+            case "anthropic":
+                return {**named, "input_schema": parameters}
+            case "mcp":
+                return {**named, "inputSchema": parameters}
+        raise InvalidInput(f"schemas are for openai, responses, anthropic or mcp, not {api!r}")
+
+    def parameters(self) -> dict[str, Any]:
+        """Plain types only: some APIs reject `anyOf`. An optional argument is simply not required."""
+        schema = self.arguments.model_json_schema()
+        properties = {
+            name: {**field.get("anyOf", [field])[0], "description": field["description"]}
+            for name, field in schema["properties"].items()
+        }
+        plain = {
+            name: {k: v for k, v in field.items() if k not in ("title", "default")}
+            for name, field in properties.items()
+        }
+        return {
+            "type": "object",
+            "properties": plain,
+            "required": schema["required"],
+            "additionalProperties": False,
+        }
+
+    def read(self, arguments: object) -> dict[str, Any]:
+        """From a dict or its JSON text. Raises InvalidInput, in words that a model can act on."""
+        try:
+            value = parse_row(arguments.encode(errors="replace")) if isinstance(arguments, str) else arguments
+            return dict(self.arguments.model_validate(value))
+        except ValidationError as error:
+            faults = [
+                f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
+                for fault in error.errors()
+            ]
+            raise InvalidInput("; ".join(faults)) from None
+        except ValueError as error:
+            raise InvalidInput(f"the arguments are not JSON: {error}") from None
+
+
+SEARCH = Spec(
+    "context_search",
+    "Search the exact archive of earlier history, including what is no longer in your context. Newest first. "
+    "Use it before you say that something is unknown, or redo work.",
+    SearchArguments,
+)
+RECALL = Spec(
+    "context_recall",
+    "Read archived history word for word, a page at a time, from a ref that a checkpoint or a search gave you.",
+    RecallArguments,
+)

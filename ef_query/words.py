@@ -1,0 +1,73 @@
+"""Paths, hashes and UUIDs as they occur in running text and in tool arguments."""
+
+import re
+from collections.abc import Iterator
+
+from ef_query.patterns import wildcard_matches
+from ef_store.dialects.view import View
+from ef_store.text import nfc
+
+Span = tuple[int, int]
+
+HEX_RUN = re.compile(r"[0-9a-f]{7,}")
+UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?![0-9a-f])")
+_PATH_WORD = re.compile(r"(?:\b[A-Za-z]:(?=[/\\]))?[\w./\\~@+$%-]+")
+# Chinese and Japanese put no space around a Latin file name.
+_NARROW_PATH_WORD = re.compile(r"(?:[^\W\u2e80-\U0010ffff]|[./\\~@+$%-])+")
+_PATH_SHAPE = re.compile(r"[/\\]|\.[^\W\d_]\w*\Z")
+_PATH_ARGUMENT = re.compile(r"path|file|dir|folder|cwd", re.IGNORECASE)
+_SEPARATORS = re.compile(r"[/\\]+")
+_MAX_ARGUMENT_CHARS = 4096
+
+
+def components(path: str) -> list[str]:
+    return [name for name in _SEPARATORS.split(path) if name not in ("", ".")]
+
+
+def path_matches(pattern: str, path: str) -> bool:
+    """`pattern` is components joined by slashes, and must match whole ones at the end of the path."""
+    return wildcard_matches(f"*/{pattern}", "/" + "/".join(components(path)))
+
+
+def words_near(text: str, anchor: str, word: re.Pattern[str]) -> Iterator[re.Match[str]]:
+    """The matches of `word` on each line that holds `anchor`."""
+    at = text.find(anchor)
+    while at >= 0:
+        end = text.find("\n", at)
+        end = len(text) if end < 0 else end
+        yield from (
+            match for match in word.finditer(text, text.rfind("\n", 0, at) + 1, end) if anchor in match[0]
+        )
+        at = text.find(anchor, end + 1)
+
+
+def paths_in_text(text: str, anchor: str) -> Iterator[tuple[str, int]]:
+    """Words with a slash or an extension, each with its offset."""
+    for shape in (_PATH_WORD,) if text.isascii() else (_PATH_WORD, _NARROW_PATH_WORD):
+        for match in words_near(text, anchor, shape):
+            word = match[0].rstrip(".").lstrip("@+-")  # a full stop; a mention, or a line of a diff
+            if _PATH_SHAPE.search(word):
+                yield word, match.start() + match[0].index(word)
+
+
+def paths_in_arguments(view: View) -> Iterator[str]:
+    """Whole values of arguments that are named like paths. These may hold spaces, or be a bare name."""
+    for part in view.parts:
+        if part.kind == "call":
+            yield from map(nfc, path_arguments(part.arguments))
+
+
+def path_arguments(value: object, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for child_name, child in value.items():
+            yield from path_arguments(child, child_name)
+    elif isinstance(value, list):
+        for child in value:
+            yield from path_arguments(child, name)
+    elif (
+        isinstance(value, str)
+        and 0 < len(value) <= _MAX_ARGUMENT_CHARS
+        and "\n" not in value
+        and _PATH_ARGUMENT.search(name)
+    ):
+        yield value
