@@ -1,4 +1,4 @@
-"""Cursors: a few numbers, sealed against what they belong to. They hold no scope, so they cannot widen one."""
+"""Cursors: a few numbers, sealed against what they belong to. They hold no scope to widen."""
 
 import base64
 import hashlib

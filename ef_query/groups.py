@@ -1,7 +1,7 @@
 """Grouping matches, for `count by` and `latest by`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ef_query.excerpts import is_abandoned
 from ef_query.results import Count, Group
@@ -21,7 +21,8 @@ def count(matches: Iterable[Match], group: str | None, most_groups: int) -> Coun
     for match in matches:
         total += 1
         if group:
-            tally.update(_values(match.entry, group) or [None])
+            values: Sequence[str | None] = _values(match.entry, group)
+            tally.update(values or [None])
     groups = [Group(value=value, count=n) for value, n in tally.most_common(most_groups)]
     return Count(
         total=total, exact=False, groups=groups if group else None, other_groups=len(tally) - len(groups)

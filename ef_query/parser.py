@@ -167,7 +167,7 @@ class _Parser:
 
 
 def _opens_group(word: str) -> bool:
-    """`(int)x` and `()` are text: their first parenthesis closes inside the word, around nothing or before more."""
+    """`(int)x` and `()` are text: the parenthesis closes inside the word, around nothing or before more."""
     if not word.startswith("(") or word.startswith("()"):
         return False
     depth = 0

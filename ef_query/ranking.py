@@ -1,4 +1,4 @@
-"""`best`: BM25 over words. The trigram index proposes a pool, and each entry in it is scored from its text."""
+"""`best`: BM25 over words. The trigram index proposes a pool, whose entries are scored from their text."""
 
 import math
 import os
@@ -25,7 +25,10 @@ _UNSPACED = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han and kana
 _WORD = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{_UNSPACED}]+|\d+")
 _UNSPACED_RUN = re.compile(rf"(?:(?=\w)[{_UNSPACED}])+")
 _STOP_WORDS = frozenset(
-    ["a", "an", "and", "are", "as", "at", "be", "by", "did", "do", "does", "for", "from", "how", "i", "in", "is", "it", "of", "on", "or", "that", "the", "this", "to", "was", "we", "what", "when", "where", "which", "who", "why", "with"]
+    _WORD.findall(
+        "a an and are as at be by did do does for from how i in is it of on or that the this to was we "
+        "what when where which who why with"
+    )
 )
 
 
@@ -124,5 +127,5 @@ def _stem(word: str) -> str:
 
 def _root(word: str) -> str:
     """A stem's last letter can be a stand-in: retry and retries stem to retri, hope and hoping to hope."""
-    shared = os.path.commonprefix([word, _stem(word)])
+    shared = os.path.commonprefix([word, _stem(word)])  # noqa: RUF071
     return shared[:-1] if len(shared) > 3 and shared == _stem(word) and shared[-1] in "ie" else shared or word

@@ -52,7 +52,7 @@ class Reader:
         explain: bool = False,
         excerpt_chars: int = EXCERPT_CHARS,
     ) -> SearchPage:
-        """One page of `limit` hits: 10, unless the query has a limit. `literal` takes the text as one substring."""
+        """One page of `limit` hits (10, or the query's own limit). `literal` makes the text one substring."""
         if isinstance(query, str):
             query = Text(query) if literal else parse(query)
         query = query if isinstance(query, Query) else Query(query)

@@ -24,8 +24,9 @@ class SearchArguments(Arguments):
     )
     filter: str | None = Field(
         None,
-        description='Optional conditions: role:tool tool:bash path:app.py is:error after:7d a OR b NOT c re:"x\\d+", '
-        "then stages: | oldest, | best, | around 2, | count by tool, | latest by key. query may then be empty.",
+        description="Optional conditions: role:tool tool:bash path:app.py is:error after:7d a OR b NOT c "
+        're:"x\\d+", then stages: | oldest, | best, | around 2, | count by tool, | latest by key. '
+        "query may then be empty.",
     )
     limit: int | None = Field(None, description="Most hits to return (default 10).")
     cursor: str | None = Field(None, description=_CURSOR)
@@ -37,7 +38,7 @@ class RecallArguments(Arguments):
     )
     depth: Depth | None = Field(
         None,
-        description="exact: the messages word for word. detail: a list of them. summary: the checkpoint's text.",
+        description="exact: messages word for word. detail: a list of them. summary: the checkpoint's text.",
     )
     offset: int | None = Field(None, description="The first message to return, from 0.")
     limit: int | None = Field(None, description="Most messages to return (default 20).")
@@ -103,6 +104,6 @@ SEARCH = Spec(
 )
 RECALL = Spec(
     "context_recall",
-    "Read archived history word for word, a page at a time, from a ref that a checkpoint or a search gave you.",
+    "Read archived history word for word, a page at a time, from a ref in a checkpoint or a search hit.",
     RecallArguments,
 )

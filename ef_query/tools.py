@@ -1,4 +1,4 @@
-"""`context_search` and `context_recall`: the reader, for a model. Every reply is JSON text of bounded size."""
+"""`context_search` and `context_recall`: the reader, for a model. Every reply is bounded JSON text."""
 
 import json
 from collections.abc import Callable, Iterator

@@ -66,7 +66,7 @@ class Archive:
                 yield bundle.entry(position - bundle.header.first)
 
     def beside(self, entry: Entry, step: int) -> Iterator[Entry]:
-        """The rows after (`step` 1) or before (-1) an entry, nearest first, across bundles. Raises Damaged."""
+        """The rows after (`step` 1) or before (-1) an entry, nearest first, in any bundle. Raises Damaged."""
         bundle, slot = entry.bundle, min(entry.slot, entry.bundle.header.rows)
         slots = range(slot + 1, bundle.header.rows) if step > 0 else range(slot - 1, -1, -1)
         yield from map(bundle.entry, slots)

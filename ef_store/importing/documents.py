@@ -49,7 +49,7 @@ def conversations(text: str, value: Any) -> Iterator[Conversation]:
 
 def _is_container(value: object) -> bool:
     fields = mapping(value)
-    if "role" in fields or "payload" in fields or dialects.is_message(fields):
+    if not fields or "role" in fields or "payload" in fields or dialects.is_message(fields):
         return False
     if isinstance(fields.get("input"), str) and "model" in fields:
         return True

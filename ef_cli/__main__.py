@@ -1,0 +1,3 @@
+from ef_cli import main
+
+main()
