@@ -1,0 +1,20 @@
+"""Epistemic Fold: keep an agent inside its context window, archiving before anything leaves the prompt."""
+
+from ef_fold.errors import DoesNotFit, Ungrounded
+from ef_fold.fold import Fold
+from ef_fold.prices import Prices, Usage
+from ef_fold.state import Anchor
+from ef_fold.status import Status, read_status
+from ef_fold.tokens import estimate_tokens
+
+__all__ = [
+    "Anchor",
+    "DoesNotFit",
+    "Fold",
+    "Prices",
+    "Status",
+    "Ungrounded",
+    "Usage",
+    "estimate_tokens",
+    "read_status",
+]

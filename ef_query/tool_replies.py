@@ -15,8 +15,8 @@ _NOTES = {
     "browse": "No match, which does not prove absence. "
     "Try a shorter or different query, or open a candidate with context_recall(ref).",
     "incomplete": "The search stopped at its work limit before any match.",
-    "unreadable": "Part of the archive is damaged and may hold the answer, so do not conclude that it is absent. "
-    "Tell the user to run `ef verify`.",
+    "unreadable": "Part of the archive is damaged and may hold the answer, "
+    "so do not conclude that it is absent. Tell the user to run `ef verify`.",
     "no-archive": "Nothing is archived here yet, so all of the history is still in your context.",
 }
 

@@ -96,8 +96,10 @@ def record_view(record: Row) -> View | None:
         if isinstance(record["value"], str)
         else json.dumps(record["value"], ensure_ascii=False)
     )
-    state = record.get("failureState") or record["lifecycle"]
-    text = f"{record['kind']} {record.get('key') or record['id']} = {value} ({record['authority']}, {state})"
+    # A later record may supersede this one, so the text never calls it active.
+    labels = [record["authority"], record.get("failureState") or record["lifecycle"]]
+    standing = ", ".join(label for label in labels if label != "active")
+    text = f"{record['kind']} {record.get('key') or record['id']} = {value} ({standing})"
     view = View("anchor", [Part("text", text)], record["id"], kind="derived")
     view.key = string(record.get("key"))
     return view

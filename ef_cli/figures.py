@@ -1,0 +1,36 @@
+"""A status as labelled text, for the terminal and the page alike. None is unknown, and each shows it its way."""
+
+from ef_fold import Status, Usage
+
+
+def status_rows(status: Status) -> list[tuple[str, str | None]]:
+    folds, usage, prices = status.folds, status.usage or Usage(), status.prices
+    priced = (
+        None
+        if status.cost is None or not prices
+        else (f"~{status.cost:,.4f} {prices.currency} ({prices.id}, as of {prices.as_of})")
+    )
+    return [
+        ("mode", status.mode),
+        ("pressure", _number(status.pressure, "~")),
+        ("window", _number(status.window)),
+        ("occupancy", None if status.occupancy is None else f"{status.occupancy:.1%}"),
+        ("fold threshold", _number(status.threshold)),
+        ("archived tokens", _number(status.archived_tokens, "~")),
+        ("archived rows", _number(status.archived_messages)),
+        ("checkpoints now", _number(status.checkpoints)),
+        ("lifetime folds", f"{folds.leaf:,} leaf, {folds.root:,} root, {folds.emergency:,} emergency"),
+        *([("failed writes", _number(status.failed_writes))] if status.failed_writes else []),
+        *([("failed rationales", _number(status.failed_rationales))] if status.failed_rationales else []),
+        ("searches", _number(status.searches)),
+        ("recalls", _number(status.recalls)),
+        ("input tokens", _number(usage.input_tokens)),
+        ("cache reads", _number(usage.cache_read_tokens)),
+        ("cache writes", _number(usage.cache_write_tokens)),
+        ("output tokens", _number(usage.output_tokens)),
+        ("cost", priced),
+    ]
+
+
+def _number(value: int | None, sign: str = "") -> str | None:
+    return None if value is None else f"{sign}{value:,}"

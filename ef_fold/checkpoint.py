@@ -1,0 +1,173 @@
+"""A checkpoint's text. Pure. Whatever comes from a history is put on one line, so it cannot forge a section."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from ef_fold.calls import exchanges
+from ef_fold.derive import REQUEST_KEY
+from ef_fold.items import Item
+from ef_fold.policy import FoldKind
+from ef_fold.state import Anchor, State
+from ef_fold.tokens import FRAMING_TOKENS, Counter
+from ef_store.dialects.view import join_parts
+from ef_store.text import encodable, one_line
+
+_SECTIONS = ("Current", "Evidence", "Open", "Rationale", "Recall")
+_SECTION_OF = {"evidence": "Evidence", "failure": "Open", "obligation": "Open"}
+_MOST_LINES = 300
+
+
+class Subject(NamedTuple):
+    """What a checkpoint is about. For a root, `start` is 0 and `before` is empty."""
+
+    checkpoint_id: str
+    kind: FoldKind
+    line: Sequence[Item]
+    start: int
+    end: int
+    before: State  # what the checkpoints still in the prompt have said
+    now: State
+
+
+class _Line(NamedTuple):
+    section: str
+    text: str
+    order: int  # in its section
+    topic: str  # counted under this name if it is left out
+
+
+def render(subject: Subject, budget: int, count: Counter, rationale: Sequence[str] = ()) -> str:
+    """Declared anchors come first; then each topic in turn gives its newest line, while the budget lasts."""
+    changes = list(_changes(subject))
+    declared = [line for anchor, line in changes if not anchor.derived]
+    derived = [line for anchor, line in changes if anchor.derived]
+    activity = _activity(subject)
+    topics = [
+        _requests(subject),
+        *([line for line in derived + activity if line.topic == t] for t in _TOPICS),
+    ]
+    in_turn = [line for line in chain(*zip_longest(*topics, _last_reply(subject))) if line]
+    lines = declared + in_turn
+
+    def text(shown: int) -> str:
+        return _assemble(subject, lines[:shown], lines[shown:], rationale)
+
+    sizes = range(min(len(lines), _MOST_LINES) + 1)
+    too_many = bisect_left(sizes, True, key=lambda shown: count(text(shown)) + 2 * FRAMING_TOKENS > budget)
+    return text(max(0, too_many - 1))
+
+
+def rationale_lines(text: str, budget: int, count: Counter) -> list[str]:
+    """A model's words, cut to the budget."""
+
+    def lines(chars: int) -> list[str]:
+        return [f"- {one_line(line, chars)}" for line in encodable(text[:chars]).splitlines() if line.strip()]
+
+    sizes = range(min(len(text), budget * 8) + 1)
+    return lines(max(0, bisect_left(sizes, True, key=lambda n: count("\n".join(lines(n))) > budget - 8) - 1))
+
+
+_TOPICS = ("failures", "files written", "files read", "calls")
+
+
+def _assemble(subject: Subject, shown: list[_Line], left_out: list[_Line], rationale: Sequence[str]) -> str:
+    ref = f"cp:{subject.checkpoint_id}"
+    sections = {
+        name: [line.text for line in sorted(shown, key=_by_order) if line.section == name]
+        for name in _SECTIONS
+    }
+    sections["Rationale"] = list(rationale)
+    sections["Recall"].append(
+        f'- {subject.end - subject.start} messages, word for word: context_recall("{ref}")'
+    )
+    topics = [line.topic for line in left_out if line.topic]
+    if topics:
+        tally = ", ".join(f"{topics.count(topic)} {topic}" for topic in dict.fromkeys(topics))
+        sections["Recall"].append(f'- Not listed: {tally}. Search with filter "{ref}" or "role:anchor"')
+    body = ["\n".join([name, *lines]) for name, lines in sections.items() if lines]
+    return "\n\n".join([f"[EF1 {subject.kind[0].upper()} {ref}]", *body])
+
+
+def _by_order(line: _Line) -> int:
+    return line.order
+
+
+def _changes(subject: Subject) -> Iterator[tuple[Anchor, _Line]]:
+    """Newest first. The request has lines of its own."""
+    for slot, anchor in reversed(subject.now.items()):
+        earlier = subject.before.get(slot)
+        if slot != REQUEST_KEY and anchor != earlier:
+            yield anchor, _anchor_line(anchor, replaces=earlier is not None and earlier.value != anchor.value)
+    for slot, anchor in subject.before.items():
+        if slot not in subject.now:
+            ended = (
+                f"No longer open: {_value(anchor)[:80]}" if anchor.kind == "failure" else f"Retired: {slot}"
+            )
+            yield (
+                anchor,
+                _Line("Current", f"- {ended}", anchor.source, "failures" if anchor.derived else "anchors"),
+            )
+
+
+def _anchor_line(anchor: Anchor, replaces: bool) -> _Line:
+    section = _SECTION_OF.get(anchor.kind, "Current")
+    if anchor.derived and anchor.kind == "artifact":
+        return _Line(
+            section, f"- Wrote {_value(anchor)[-200:]} ({anchor.ref})", anchor.source, "files written"
+        )
+    if anchor.kind == "failure":
+        label = f"failure, {anchor.failure_state}" + (
+            f", {anchor.repeats} times" if anchor.repeats > 1 else ""
+        )
+        text = f"- [{label}] {_value(anchor)} ({anchor.ref})"
+    else:
+        label = f"{anchor.kind} {anchor.key or anchor.id}"
+        text = f"- [{label}] {_value(anchor)} ({anchor.authority}, {'changed, ' if replaces else ''}{anchor.ref})"
+    return _Line(section, text, anchor.source, "failures" if anchor.derived else "anchors")
+
+
+def _value(anchor: Anchor) -> str:
+    text = anchor.value if isinstance(anchor.value, str) else json.dumps(anchor.value, ensure_ascii=False)
+    return " ".join(text.split())
+
+
+def _requests(subject: Subject) -> list[_Line]:
+    latest = next((item for item in reversed(subject.line) if item.request), None)
+    return [
+        _Line(
+            "Current",
+            f"- {'Latest' if item is latest else 'Earlier'} request: {one_line(item.request, 160)} ({item.ref})",
+            item.position,
+            "requests",
+        )
+        for item in reversed(subject.line[subject.start : subject.end])
+        if item.request
+    ]
+
+
+def _activity(subject: Subject) -> list[_Line]:
+    """Each file and each call once, by its last use. The ref opens the call, and the result follows it."""
+    found: dict[str, _Line] = {}
+    for exchange in reversed(list(exchanges(subject.line, subject.start, subject.end))):
+        if exchange.paths and exchange.writes:
+            continue
+        ref, order = exchange.asked.ref, exchange.asked.position
+        for path in exchange.paths:
+            text = f"- {exchange.tool} {one_line(path[-200:], 200)} ({ref})"
+            found.setdefault(path, _Line("Evidence", text, order, "files read"))
+        if not exchange.paths:
+            found.setdefault(
+                exchange.summary, _Line("Evidence", f"- {exchange.summary} ({ref})", order, "calls")
+            )
+    return list(found.values())
+
+
+def _last_reply(subject: Subject) -> list[_Line]:
+    for item in reversed(subject.line[subject.start : subject.end]):
+        said = join_parts(part for part in item.view.parts if part.kind == "text")
+        if item.view.role == "assistant" and said.strip():
+            return [_Line("Recall", f"- Last reply, unverified: {one_line(said, 160)} ({item.ref})", 0, "")]
+    return []

@@ -1,0 +1,119 @@
+"""The authority gate: what a message may ground, and what may displace what. Pure; raises Ungrounded."""
+
+import json
+import re
+from typing import Any, get_args
+
+from ef_fold.errors import Ungrounded
+from ef_fold.items import Item
+from ef_fold.state import KINDS, Anchor, Authority, FailureState, Kind, Producer, State
+from ef_store import InvalidInput, LimitExceeded
+from ef_store.dialects.view import Part, join_parts
+from ef_store.entry import is_own
+from ef_store.layout import sha256
+from ef_store.text import encodable
+
+MAX_VALUE_CHARS = 1000
+OBJECTIVE_KEY = "task/objective/current"
+RANK: dict[Producer, int] = {"assistant": 0, "tool": 1, "system": 2, "user": 2}
+
+_GROUNDS: dict[Producer, tuple[Authority, ...]] = {
+    "user": ("normative", "decision"),
+    "system": ("normative",),
+    "tool": ("empirical", "procedural"),
+    "assistant": ("hypothesis", "decision"),
+}
+_KEY = re.compile(r"(?=.{,200}\Z)[^\s/]+/\S+/[^\s/]+")
+
+
+def testimony(item: Item) -> tuple[Producer, str] | None:
+    """Who speaks in a message, and their words. Checkpoints, injected text and recalled history are no one."""
+    view = item.view
+    parts: list[Part] = [part for part in view.parts if not is_own(part)]
+    if view.kind != "raw" or not parts:
+        return None
+    if view.role == "tool" and (results := [part for part in parts if part.kind == "result"]):
+        return "tool", join_parts(results)
+    if item.request:
+        return "user", item.request
+    if item.is_system:
+        return "system", view.text
+    return ("assistant", join_parts(parts)) if view.role == "assistant" else None
+
+
+def declaration(
+    state: State, source: Item, kind: Kind, value: Any, key: str | None, authority: Authority | None
+) -> Anchor:
+    if kind not in KINDS:
+        raise InvalidInput(f"there is no kind {kind!r}; there are {', '.join(KINDS)}")
+    if key is not None and not (_KEY.fullmatch(key) and encodable(key) == key):
+        raise InvalidInput(f"a key is namespace/entity/property, without spaces, not {key[:200]!r}")
+    encoded, producer = _encoded(value), _producer(source)
+    grounds = _GROUNDS[producer]
+    authority = authority or ("decision" if kind == "decision" and "decision" in grounds else grounds[0])
+    if authority not in grounds:
+        raise Ungrounded(f"a {producer} message grounds {' or '.join(grounds)}, not {authority}")
+    anchor = Anchor(
+        id=f"a-{sha256(ascii((kind, key, encoded, source.position)).encode())[:10]}",
+        kind=kind,
+        key=key or (OBJECTIVE_KEY if kind == "objective" else None),
+        value=json.loads(encoded),
+        authority=authority,
+        producer=producer,
+        failure_state="open" if kind == "failure" else None,
+        ref=source.ref,
+        source=source.position,
+    )
+    if current := state.get(anchor.slot):
+        _check_displacement(current, producer, source)
+    return anchor
+
+
+def transition(current: Anchor, to: FailureState, source: Item, failed: bool) -> Anchor:
+    """`failed` says whether `source` is itself a failing result."""
+    if current.kind != "failure" or to not in get_args(FailureState):
+        raise InvalidInput(f"only a failure has a state, one of {', '.join(get_args(FailureState))}")
+    producer = _producer(source)
+    if to == "verified" and (producer != "tool" or failed or source.position <= current.source):
+        raise Ungrounded("only a later tool result that succeeded verifies a failure")
+    lifecycle = "retired" if to == "verified" else "active"
+    return _citing(current, source, failure_state=to, lifecycle=lifecycle)
+
+
+def retirement(current: Anchor, source: Item) -> Anchor:
+    producer = _producer(source)
+    if current.kind == "failure" and producer != "user":
+        raise Ungrounded("a failure ends when a tool result verifies it, or a person dismisses it")
+    _check_displacement(current, producer, source)
+    return _citing(current, source, lifecycle="retired")
+
+
+def _citing(current: Anchor, source: Item, **changes: object) -> Anchor:
+    return current.model_copy(
+        update={**changes, "ref": source.ref, "source": source.position, "derived": False}
+    )
+
+
+def _producer(source: Item) -> Producer:
+    if spoken := testimony(source):
+        return spoken[0]
+    raise Ungrounded("the source must be a raw message: not a checkpoint, injected text or recalled history")
+
+
+def _check_displacement(current: Anchor, producer: Producer, source: Item) -> None:
+    if RANK[producer] < RANK[current.producer]:
+        raise Ungrounded(f"{current.slot} comes from the {current.producer}; the {producer} cannot change it")
+    if RANK[producer] == RANK[current.producer] and source.position < current.source:
+        raise Ungrounded(f"{current.slot} already has a value from a later message, {current.ref}")
+
+
+def _encoded(value: Any) -> str:
+    try:
+        encoded = encodable(json.dumps(value, ensure_ascii=False, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"an anchor's value must be JSON: {error}") from None
+    if len(encoded) > MAX_VALUE_CHARS:
+        raise LimitExceeded(
+            f"an anchor's value is at most {MAX_VALUE_CHARS:,} characters; its ref has the rest"
+        )
+    return encoded

@@ -1,0 +1,146 @@
+"""What the archive knows of a folded session, replayed from its bundles. The only memory of a fold."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ef_fold.clipping import clipped
+from ef_fold.items import Item
+from ef_fold.state import Anchor
+from ef_fold.tokens import Counter
+from ef_query.journal import Journal, Written
+from ef_store import InvalidInput, dialects
+from ef_store.commit import Header, Ranges, in_ranges
+from ef_store.dialects.view import Row
+from ef_store.entry import Entry, make_ref
+from ef_store.rows import parse_row
+
+
+class Layout(NamedTuple):
+    """How the prompt differs from the history. Numbers are positions in the session."""
+
+    frontier: int = 0  # the rows before it are folded
+    needs: int = 0  # it belongs only to a history that agrees with the archive up to here
+    checkpoints: tuple[str, ...] = ()
+    pins: tuple[int, ...] = ()  # folded requests that are shown all the same
+    clips: tuple[tuple[int, int], ...] = ()  # (position, characters kept)
+    tailless: bool = False  # it was made to take even the last message
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Layout":
+        clips = tuple((position, chars) for position, chars in fields["clips"])
+        shown = tuple(fields["checkpoints"]), tuple(fields["pins"])
+        return cls(fields["frontier"], fields["needs"], *shown, clips, fields["tailless"])
+
+
+class Checkpoint(NamedTuple):
+    number: int  # of its commit
+    mode: str
+    text: str
+
+
+class Ledger:
+    """`line` is the stored history less its system prompt, which is `preamble`, and less what was rewound."""
+
+    def __init__(self, journal: Journal, count: Counter) -> None:
+        self._journal = journal
+        self._count = count
+        self._reset()
+
+    def _reset(self) -> None:
+        self.number = 0  # the last commit read
+        self.end = 0  # the position of the next row
+        self.derived_to = 0  # the rows before it have given their anchors
+        self.preamble: list[Item] = []
+        self.line: list[Item] = []
+        self.layouts: list[Layout] = []
+        self.checkpoints: dict[str, Checkpoint] = {}
+        self.anchors: list[tuple[int, Anchor]] = []  # each with the number of its commit
+        self.originals: dict[str, Item] = {}  # by the text of a clipped form
+        self._clipped: dict[tuple[int, int], Item] = {}
+        self._made: dict[str, Item] = {}
+        self._abandoned: Ranges = []
+
+    def catch_up(self) -> None:
+        length = self._journal.length()
+        if length < self.number:  # the session was forgotten
+            self._reset()
+        if length > self.number:
+            for written in self._journal.since(self.number + 1):
+                if written.header and not (written.header.extra or written.header.replaces):
+                    self._take(written, written.header)
+                self.number = written.number
+                self.end = written.header.end if written.header else self.end
+
+    def index(self, position: float) -> int:
+        """Of the first item in the line at or after a position."""
+        return bisect_left(self.line, position, key=lambda item: item.position)
+
+    def horizon(self, agreed: int) -> float:
+        """The position up to which a history is the archive's, if its first `agreed` messages are."""
+        return self.line[agreed].position if agreed < len(self.line) else math.inf
+
+    def clipped(self, item: Item, chars: int) -> Item:
+        if (item.position, chars) not in self._clipped:
+            self._clipped[item.position, chars] = clipped(item, chars)
+        return self._clipped[item.position, chars]
+
+    def item_for(self, row: Row, text: str) -> Item:
+        """Of a message that the engine made. It is counted once, however many prompts it is in."""
+        if text not in self._made or self._made[text].row != row:
+            self._made[text] = Item(row, self._count)
+        return self._made[text]
+
+    def _take(self, written: Written, header: Header) -> None:
+        if header.dialect != dialects.MESSAGES:
+            raise InvalidInput(
+                f"session {header.session!r} is a {header.dialect} transcript, which its host owns; "
+                "fold under another id"
+            )
+        # Read first: an I/O error must leave the ledger as it was.
+        items = [self._item(entry, header.first + slot) for slot, entry in enumerate(written.entries())]
+        fold = next((record for record in written.records if record["type"] == "fold"), {})
+        self.line += [self._item(None, position) for position in range(self.end, header.first)]
+        if header.abandoned != self._abandoned:
+            self._rewind(header.abandoned)
+        if fold.get("preamble"):
+            self.preamble = items
+        else:
+            for item in items:
+                (self.preamble if item.is_system and not self.line else self.line).append(item)
+            self.derived_to = header.end if fold else self.derived_to
+        for record in written.records:
+            if record["type"] == "anchor":
+                self.anchors.append((written.number, Anchor.model_validate(record)))
+            elif record["type"] == "checkpoint" and record["text"]:
+                self.checkpoints[record["id"]] = Checkpoint(written.number, record["mode"], record["text"])
+        if fold.get("layout"):
+            self._take_layout(Layout.from_json(fold["layout"]))
+
+    def _take_layout(self, layout: Layout) -> None:
+        if all(name in self.checkpoints for name in layout.checkpoints):
+            self.layouts.append(layout)
+        for position, chars in layout.clips:
+            for item in self._stored_at(position):
+                self.originals[self.clipped(item, chars).view.text] = item
+
+    def _stored_at(self, position: int) -> Iterator[Item]:
+        at = self.index(position)
+        return (item for item in self.preamble + self.line[at : at + 1] if item.position == position)
+
+    def _rewind(self, abandoned: Ranges) -> None:
+        self._abandoned = abandoned
+        self.line = [item for item in self.line if not in_ranges(abandoned, item.position)]
+        self.preamble = [item for item in self.preamble if not in_ranges(abandoned, item.position)]
+        self.layouts = [layout for layout in self.layouts if not in_ranges(abandoned, layout.needs - 1)]
+        self.anchors = [pair for pair in self.anchors if not in_ranges(abandoned, pair[1].source)]
+
+    def _item(self, entry: Entry | None, position: int) -> Item:
+        """A damaged row equals no message, so a caller who still has it gets it archived again."""
+        try:
+            row = parse_row(entry.bundle.raw(entry.slot)) if entry else None
+        except ValueError:
+            row = None
+        known = row if isinstance(row, dict) else {"type": "unreadable"}
+        return Item(known, self._count, position, make_ref(*entry.place) if entry else "")

@@ -1,0 +1,89 @@
+"""One bundle in the making. Its refs are known before it is written, so its records can cite its rows."""
+
+from ef_fold.calls import IsError
+from ef_fold.derive import derive
+from ef_fold.items import Item
+from ef_fold.ledger import Layout
+from ef_fold.scene import Scene
+from ef_fold.state import Anchor, State, apply
+from ef_store import Store
+from ef_store.commit import Ranges
+from ef_store.entry import make_ref
+from ef_store.layout import new_checkpoint_id
+from ef_store.rows import encode_row
+from ef_store.segment import Record
+from ef_store.writer import Draft, checkpoint_record, message_draft, write_bundle
+
+
+class Scribe:
+    """Writes one session. A bundle takes exactly the next number, so a rival writer gives Conflict."""
+
+    def __init__(self, store: Store, session: str, project: str | None, is_error: IsError | None) -> None:
+        self.session = session
+        self.is_error = is_error
+        self._store = store
+        self._project = project
+
+    def write_preamble(self, scene: Scene) -> None:
+        """The system prompt has bundles of its own, so a change to it does not rewind the history."""
+        draft = message_draft(self.session, [encode_row(item.row) for item in scene.preamble])
+        draft.records = [{"type": "fold", "preamble": True, "tokens": sum(i.tokens for i in scene.preamble)}]
+        self.write(draft, scene)
+
+    def write(self, draft: Draft, scene: Scene) -> None:
+        draft.project = self._project
+        write_bundle(self._store.archive.logs, draft, number=scene.ledger.number + 1)
+
+    def count(self, event: str, **fields: object) -> None:
+        self._store.archive.counters.add(self.session, event, create=True, **fields)
+
+
+class Staged:
+    """Stores what the archive lacks of `scene.line[:end]`, under a checkpoint that covers it from `start`."""
+
+    def __init__(self, scribe: Scribe, scene: Scene, end: int, start: int | None = None) -> None:
+        ledger, agreed = scene.ledger, scene.agreed
+        self._scribe, self._scene, self._end = scribe, scene, end
+        self._start = agreed if start is None else start
+        self._new = scene.line[agreed:end]
+        self._rows = [encode_row(item.row) for item in self._new]
+        self.checkpoint_id = new_checkpoint_id(scribe.session, ledger.number + 1, self._rows)
+        placed = [
+            item.placed(ledger.end + slot, make_ref(self.checkpoint_id, agreed - self._start + slot))
+            for slot, item in enumerate(self._new)
+        ]
+        stored = agreed + len(placed)
+        self.line: list[Item] = scene.line[:agreed] + placed + scene.line[stored:]
+        underived = min(agreed, ledger.index(ledger.derived_to))
+        self.anchors: list[Anchor] = derive(scene.state(), self.line, underived, stored, scribe.is_error)
+
+    def state(self, frontier: int | None = None) -> State:
+        state = self._scene.state(frontier)
+        for anchor in self.anchors:
+            if frontier is None or anchor.source < frontier:
+                apply(state, anchor)
+        return state
+
+    def commit(self, layout: Layout | None = None, mode: str = "import", text: str = "") -> None:
+        scene, records = self._scene, list[Record]()
+        if covered := self.line[self._start : self._end]:
+            checkpoint = checkpoint_record(self.checkpoint_id, mode, text, _ranges(covered))
+            records.append({**checkpoint, "source": covered[-1].position})
+        if scene.agreed < len(scene.ledger.line):
+            records.append({"type": "rewind", "position": scene.ledger.line[scene.agreed].position})
+        tokens = sum(item.tokens for item in self._new)
+        records.append({"type": "fold", "tokens": tokens, "layout": layout and layout._asdict()})
+        records += [{"type": "anchor", **anchor.model_dump(mode="json")} for anchor in self.anchors]
+        draft = message_draft(self._scribe.session, self._rows)
+        draft.records = records
+        self._scribe.write(draft, scene)
+
+
+def _ranges(items: list[Item]) -> Ranges:
+    ranges: Ranges = []
+    for item in items:
+        if ranges and ranges[-1][1] == item.position:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([item.position, item.position + 1])
+    return ranges

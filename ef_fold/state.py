@@ -1,0 +1,59 @@
+"""Anchors, and the pure reducer that makes current state of their history."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, get_args
+
+from ef_store.model import Model
+
+Kind = Literal[
+    "objective", "constraint", "decision", "value", "artifact", "evidence", "failure", "obligation"
+]
+Authority = Literal["normative", "decision", "empirical", "procedural", "hypothesis"]
+Producer = Literal["user", "system", "tool", "assistant"]
+FailureState = Literal["open", "investigating", "resolved", "verified"]
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+HOT_PER_KIND = 40
+
+
+class Anchor(Model):
+    """A fact with its source. A later anchor with the same key, or else the same id, supersedes it."""
+
+    id: str
+    kind: Kind
+    key: str | None = None
+    value: Any
+    authority: Authority
+    producer: Producer
+    lifecycle: Literal["active", "retired"] = "active"
+    failure_state: FailureState | None = None
+    repeats: int = 1
+    derived: bool = False  # by the engine, and not declared
+    ref: str
+    source: int  # the position of the row that `ref` opens
+
+    @property
+    def slot(self) -> str:
+        return self.key or self.id
+
+
+State = dict[str, Anchor]  # by slot, in the order of their last change
+
+
+def apply(state: State, anchor: Anchor) -> None:
+    state.pop(anchor.slot, None)
+    if anchor.lifecycle == "active":
+        state[anchor.slot] = anchor
+
+
+def reduce(anchors: Iterable[Anchor]) -> State:
+    state: State = {}
+    for anchor in anchors:
+        apply(state, anchor)
+    return state
+
+
+def hot(state: State) -> list[Anchor]:
+    """The newest of each kind, declared ones before derived. A query finds the rest."""
+    ranked = sorted(reversed(state.values()), key=lambda anchor: anchor.derived)
+    return [anchor for kind in KINDS for anchor in [a for a in ranked if a.kind == kind][:HOT_PER_KIND]]

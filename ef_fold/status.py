@@ -1,0 +1,136 @@
+"""A session's status, from its log and its counters. None always means unknown, never zero."""
+
+import contextlib
+import math
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from ef_fold.prices import Prices, Usage
+from ef_fold.state import Anchor, hot, reduce
+from ef_fold.tokens import CHARS_PER_TOKEN
+from ef_query import Reader
+from ef_query.journal import Journal
+from ef_query.results import Damage
+from ef_store.commit import Ranges, in_ranges
+from ef_store.counters import Event
+from ef_store.model import Model
+from ef_store.text import to_datetime
+
+TIMELINE_POINTS = 1000
+
+
+class Folds(Model):
+    leaf: int = 0
+    root: int = 0
+    emergency: int = 0
+
+
+class Point(Model):
+    """The pressure of one prompt or, with `fold`, the pressure that caused that fold."""
+
+    time: datetime
+    pressure: int
+    fold: str | None = None
+
+
+class Status(Model):
+    session: str
+    mode: str | None = None
+    pressure: int | None = None  # estimated tokens in the last prompt
+    window: int | None = None
+    threshold: int | None = None
+    occupancy: float | None = None
+    archived_tokens: int = 0  # estimated
+    archived_messages: int = 0
+    checkpoints: int | None = None  # in the last prompt
+    folds: Folds  # over the session's life
+    failed_writes: int | None = None
+    failed_rationales: int | None = None
+    searches: int | None = None
+    recalls: int | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+    prices: Prices | None = None
+    state: list[Anchor] = []
+    timeline: list[Point] = []  # the latest 1,000
+    degraded: list[Damage] = []
+
+    def line(self) -> str:
+        """For a status bar."""
+        figures = {
+            "mode": self.mode,
+            "ctx": self.pressure,
+            "window": self.window,
+            "checkpoints": self.checkpoints,
+            "searches": self.searches,
+            "recalls": self.recalls,
+            "folds": self.folds.leaf,
+            "roots": self.folds.root,
+            "emergencies": self.folds.emergency,
+        }
+        words = [f"{name}={'unknown' if value is None else value}" for name, value in figures.items()]
+        damage = [f"damaged={len(self.degraded)}"] if self.degraded else []
+        return " ".join([*words, "cost=unknown" if self.cost is None else f"cost~{self.cost:.4f}", *damage])
+
+
+def read_status(reader: Reader, session: str, *, prices: Prices | None = None) -> Status:
+    """`prices` takes the place of the profile that the session's fold was given, if it had one."""
+    journal, status = Journal(reader, session), Status(session=session, folds=Folds())
+    _from_log(status, journal)
+    if (events := journal.events()) is not None:
+        _from_events(status, events)
+    status.prices = prices or status.prices
+    if status.prices and status.usage:
+        status.cost = status.prices.cost(status.usage)
+    if status.pressure is not None and status.window:
+        status.occupancy = status.pressure / status.window
+    return status
+
+
+def _from_log(status: Status, journal: Journal) -> None:
+    anchors: list[Anchor] = []
+    abandoned: Ranges = []
+    for written in journal.since():
+        if written.damage:
+            status.degraded.append(Damage.of(written.damage))
+        if not (header := written.header):
+            continue
+        abandoned = header.abandoned
+        counted = next((record["tokens"] for record in written.records if record["type"] == "fold"), None)
+        status.archived_tokens += (
+            math.ceil(header.characters / CHARS_PER_TOKEN) if counted is None else counted
+        )
+        status.archived_messages += header.rows
+        if header.mode in Folds.model_fields:
+            setattr(status.folds, header.mode, getattr(status.folds, header.mode) + 1)
+        anchors += [Anchor.model_validate(record) for record in written.records if record["type"] == "anchor"]
+    status.state = hot(reduce(anchor for anchor in anchors if not in_ranges(abandoned, anchor.source)))
+
+
+def _from_events(status: Status, events: list[Event]) -> None:
+    names = [event["event"] for event in events]
+    status.searches, status.recalls = names.count("search"), names.count("recall")
+    if "settings" in names:
+        status.failed_writes, status.failed_rationales = names.count("failed"), names.count("no-rationale")
+    for event in events:
+        # The file is outside the hashed log, so a line that has decayed costs only itself.
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError, ValidationError):
+            _take_event(status, event)
+    del status.timeline[:-TIMELINE_POINTS]
+
+
+def _take_event(status: Status, event: Event) -> None:
+    match event["event"]:
+        case "settings":
+            status.mode, status.window = str(event["mode"]), int(event["window"])
+            status.threshold = int(event["threshold"])
+            status.prices = event["prices"] and Prices.model_validate(event["prices"])
+        case "prompt":
+            status.pressure, status.checkpoints = int(event["pressure"]), int(event["checkpoints"])
+            status.timeline.append(Point(time=to_datetime(event["time"]), pressure=status.pressure))
+        case "fold":
+            time = to_datetime(event["time"])
+            status.timeline.append(Point(time=time, pressure=event["pressure"], fold=event["kind"]))
+        case "usage":
+            status.usage = (status.usage or Usage()).plus(Usage.model_validate(event))

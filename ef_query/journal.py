@@ -1,0 +1,71 @@
+"""A session's bundles in the order of their writing, for those who rebuild state from them. Plumbing."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ef_query.reader import Reader
+from ef_store.bundle import Bundle
+from ef_store.commit import Header
+from ef_store.counters import Event
+from ef_store.entry import Entry
+from ef_store.errors import Damaged
+from ef_store.layout import session_key
+
+
+class Written(NamedTuple):
+    """One commit. Damage takes its records and rows first, and its header last."""
+
+    number: int
+    header: Header | None
+    bundle: Bundle | None
+    damage: Damaged | None = None
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        return self.bundle.records if self.bundle else []
+
+    def entries(self) -> Iterator[Entry | None]:
+        """One for each row: None where it is damaged. An I/O error, which may pass, is raised."""
+        for slot in range(self.header.rows if self.header else 0):
+            try:
+                yield self.bundle.entry(slot) if self.bundle else None
+            except Damaged as damage:
+                _raise_if_passing(damage)
+                yield None
+
+
+class Journal:
+    def __init__(self, reader: Reader, session: str) -> None:
+        self._catalog = reader.catalog
+        self._archive = reader.catalog.archive
+        self._session = session
+        self._key = session_key(session)
+
+    def length(self) -> int:
+        """Of the log. Cheap enough to ask before every model call."""
+        return self._archive.logs.last_number(self._key)
+
+    def since(self, first: int = 1) -> Iterator[Written]:
+        if not self._archive.reveals(self._key, self._catalog.scope):
+            return
+        for number in range(first, self.length() + 1):
+            header = None
+            try:
+                commit = self._archive.logs.commit(self._key, number)
+                header = commit.header
+                written = Written(number, header, self._archive.bundles.open(commit))
+            except Damaged as damage:
+                _raise_if_passing(damage)
+                written = Written(number, header, None, damage)
+            yield written
+
+    def events(self) -> list[Event] | None:
+        """The best-effort counters. None where nothing was ever counted."""
+        if not self._archive.reveals(self._key, self._catalog.scope):
+            return None
+        return self._archive.counters.read(self._session)
+
+
+def _raise_if_passing(damage: Damaged) -> None:
+    if damage.kind == "unreadable":
+        raise damage
