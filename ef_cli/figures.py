@@ -1,4 +1,4 @@
-"""A status as labelled text, for the terminal and the page alike. None is unknown, and each shows it its way."""
+"""A status as labelled text, for the terminal and the page alike. None is unknown."""
 
 from ef_fold import Status, Usage
 

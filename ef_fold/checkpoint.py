@@ -1,4 +1,4 @@
-"""A checkpoint's text. Pure. Whatever comes from a history is put on one line, so it cannot forge a section."""
+"""A checkpoint's text. Pure. Text from a history is put on one line, so it cannot forge a section."""
 
 import json
 from bisect import bisect_left
@@ -125,7 +125,8 @@ def _anchor_line(anchor: Anchor, replaces: bool) -> _Line:
         text = f"- [{label}] {_value(anchor)} ({anchor.ref})"
     else:
         label = f"{anchor.kind} {anchor.key or anchor.id}"
-        text = f"- [{label}] {_value(anchor)} ({anchor.authority}, {'changed, ' if replaces else ''}{anchor.ref})"
+        standing = f"{anchor.authority}, changed" if replaces else anchor.authority
+        text = f"- [{label}] {_value(anchor)} ({standing}, {anchor.ref})"
     return _Line(section, text, anchor.source, "failures" if anchor.derived else "anchors")
 
 
@@ -136,16 +137,13 @@ def _value(anchor: Anchor) -> str:
 
 def _requests(subject: Subject) -> list[_Line]:
     latest = next((item for item in reversed(subject.line) if item.request), None)
-    return [
-        _Line(
-            "Current",
-            f"- {'Latest' if item is latest else 'Earlier'} request: {one_line(item.request, 160)} ({item.ref})",
-            item.position,
-            "requests",
-        )
-        for item in reversed(subject.line[subject.start : subject.end])
-        if item.request
-    ]
+    lines = []
+    for item in reversed(subject.line[subject.start : subject.end]):
+        if item.request:
+            label = "Latest request" if item is latest else "Earlier request"
+            text = f"- {label}: {one_line(item.request, 160)} ({item.ref})"
+            lines.append(_Line("Current", text, item.position, "requests"))
+    return lines
 
 
 def _activity(subject: Subject) -> list[_Line]:

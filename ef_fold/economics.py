@@ -54,7 +54,7 @@ class Meter:
 def summarising(
     items: Sequence[Item], steps: Sequence[int], settings: Settings, summary_tokens: int
 ) -> Iterator[list[Node]]:
-    """The prompts of a host that, at the same threshold, puts one new summary in place of all but the tail."""
+    """The prompts of a host that, at the same threshold, swaps all but the tail for a new summary."""
     frontier = len(list(takewhile(lambda item: item.is_system, items)))
     nodes = [Node(index, item.tokens) for index, item in enumerate(items)]
     head, system = nodes[:frontier], nodes[:frontier]

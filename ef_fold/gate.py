@@ -27,7 +27,7 @@ _KEY = re.compile(r"(?=.{,200}\Z)[^\s/]+/\S+/[^\s/]+")
 
 
 def testimony(item: Item) -> tuple[Producer, str] | None:
-    """Who speaks in a message, and their words. Checkpoints, injected text and recalled history are no one."""
+    """Who speaks in a message, and their words. In checkpoints, injected text or recalls, no one does."""
     view = item.view
     parts: list[Part] = [part for part in view.parts if not is_own(part)]
     if view.kind != "raw" or not parts:

@@ -48,17 +48,17 @@ class Planner:
         room = limit - (self._load.after("emergency", last, self._settings) - last.tail)
         if last.tail <= room:
             return None
-        return Clipping(last.index, min(int(room * 0.8), capacity // 4, MAX_CLIPPED_TOKENS))
+        return Clipping(last.at, min(int(room * 0.8), capacity // 4, MAX_CLIPPED_TOKENS))
 
     def folding(self) -> Folding | None:
         if self.pressure < self._settings.threshold:
             return None
         choice = choose(self._load, self._settings)
-        return self._if_new(Folding(choice[0], choice[1].index)) if choice else None
+        return self._if_new(Folding(choice[0], choice[1].at)) if choice else None
 
     def everything(self, kind: FoldKind) -> Folding | None:
         """All but the last exchange."""
-        return self._if_new(Folding(kind, self._load.cuts[-1].index))
+        return self._if_new(Folding(kind, self._load.cuts[-1].at))
 
     def last_resort(self) -> Folding | None:
         """The last exchange too, unless a call in it still awaits its result."""

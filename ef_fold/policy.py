@@ -66,7 +66,7 @@ class Settings(NamedTuple):
 
 
 class Cut(NamedTuple):
-    index: int  # in the history: all before it is folded
+    at: int  # in the history: all before it is folded
     tail: int  # tokens from there on
     pins: int  # tokens of the requests that would be repeated
 

@@ -55,5 +55,5 @@ def reduce(anchors: Iterable[Anchor]) -> State:
 
 def hot(state: State) -> list[Anchor]:
     """The newest of each kind, declared ones before derived. A query finds the rest."""
-    ranked = sorted(reversed(state.values()), key=lambda anchor: anchor.derived)
+    ranked = sorted(state.values(), key=lambda anchor: not anchor.derived)[::-1]
     return [anchor for kind in KINDS for anchor in [a for a in ranked if a.kind == kind][:HOT_PER_KIND]]

@@ -133,9 +133,8 @@ def _read_prices(path: Path) -> Prices:
 
 
 def _show_comparison(result: Comparison) -> None:
-    show(
-        f"{result.messages:,} messages, {result.requests:,} requests, window {result.window:,}, {result.mode}\n"
-    )
+    show(f"{result.messages:,} messages in {result.requests:,} requests")
+    show(f"mode {result.mode}, window {result.window:,}\n")
     show(f"{'estimated':24}{'fold':>14}{'summary':>14}")
     for name, label in _FIGURES.items():
         values = (getattr(arm, name) for arm in (result.fold, result.summary))
@@ -143,14 +142,12 @@ def _show_comparison(result: Comparison) -> None:
         show(f"{label:24}" + "".join(f"{cell:>14}" for cell in cells))
     show(f"\nBy prefix invalidated: {_verdict(result.break_even)}.")
     show(f"By tokens billed: {_verdict(result.billed_break_even)}.")
-    show(
-        f"A summary is taken to be {result.summary_tokens:,} tokens; the model calls that write it are not counted."
-    )
+    show(f"A summary is taken to be {result.summary_tokens:,} tokens, and free to write.")
 
 
 def _verdict(result: BreakEven) -> str:
     if result.ratio is not None:
-        below, above = _SIDES[result.with_free_cache], _SIDES[result.with_no_cache]
-        return f"break-even at a cache price of {result.ratio:.2f} of the full price; below it {below}, above it {above}"
+        cheaper = _SIDES[result.with_free_cache]
+        return f"break-even at a cache price of {result.ratio:.2f} of the full price; below it, {cheaper}"
     side = result.with_no_cache if result.with_free_cache == "tie" else result.with_free_cache
     return f"no break-even; {_SIDES[side]} at any cache price"
