@@ -115,7 +115,7 @@ class Engine:
         return state
 
     def with_preamble(self, scene: Scene) -> Scene:
-        if not scene.preamble or scene.preamble is self.ledger.preamble:
+        if scene.preamble is self.ledger.preamble:
             return scene
         if scene.agreed < len(self.ledger.line):  # a later rewind would abandon the new preamble too
             Staged(self.scribe, scene, 0).commit()

@@ -41,6 +41,7 @@ class Fold:
         *,
         window: int,
         reserve: int | None = None,
+        overhead: int = 0,
         mode: Mode = "economy",
         project: str | None = None,
         count_tokens: Counter = estimate_tokens,
@@ -65,6 +66,7 @@ class Fold:
             has_summariser=summarise is not None,
         ).checked()
         self.session = session
+        self.overhead = overhead
         self._reader = Reader(store, session=session)
         self._engine = Engine(
             Ledger(Journal(self._reader, session), count_tokens),
@@ -81,6 +83,7 @@ class Fold:
         self._lock = threading.RLock()
         self._announced: Settings | None = None
         self._estimate: int | None = None  # of the last prompt
+        self._underestimate = 0
         self.tools = FoldTools(self._reader, settings.capacity, self._note if notes else None)
 
     @property
@@ -193,9 +196,8 @@ class Fold:
             self._announce()
             engine.scribe.count("usage", **reported.model_dump(exclude_none=True))
             if reported.input_tokens and self._estimate is not None:
-                engine.unseen = min(
-                    max(0, reported.input_tokens - self._estimate), engine.settings.capacity // 4
-                )
+                excess = reported.input_tokens - self._estimate
+                self._underestimate = min(excess, engine.settings.capacity // 4)
 
     def status(self) -> Status:
         with self._lock:
@@ -209,6 +211,7 @@ class Fold:
             self._announce()
             if self.mode == "basic":
                 return self._compactor(list(history)) if self._compactor else list(history)
+            engine.unseen = max(0, self.overhead, self._underestimate)
             scene = engine.run(lambda: engine.settle(demand))
             if scene.pressure != self._estimate:
                 self._estimate = scene.pressure

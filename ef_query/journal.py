@@ -46,9 +46,26 @@ class Journal:
         return self._archive.logs.last_number(self._key)
 
     def since(self, first: int = 1) -> Iterator[Written]:
+        return self._read(range(first, self.length() + 1))
+
+    def latest_request(self) -> Entry | None:
+        """The last row that a person typed. It needs no index, and reads no further back than it must."""
+        for written in self._read(range(self.length(), 0, -1)):
+            for entry in reversed(list(written.entries())):
+                if entry and entry.view.typed:
+                    return entry
+        return None
+
+    def events(self) -> list[Event] | None:
+        """The best-effort counters. None where nothing was ever counted."""
+        if not self._archive.reveals(self._key, self._catalog.scope):
+            return None
+        return self._archive.counters.read(self._session)
+
+    def _read(self, numbers: range) -> Iterator[Written]:
         if not self._archive.reveals(self._key, self._catalog.scope):
             return
-        for number in range(first, self.length() + 1):
+        for number in numbers:
             header = None
             try:
                 commit = self._archive.logs.commit(self._key, number)
@@ -58,12 +75,6 @@ class Journal:
                 _raise_if_passing(damage)
                 written = Written(number, header, None, damage)
             yield written
-
-    def events(self) -> list[Event] | None:
-        """The best-effort counters. None where nothing was ever counted."""
-        if not self._archive.reveals(self._key, self._catalog.scope):
-            return None
-        return self._archive.counters.read(self._session)
 
 
 def _raise_if_passing(damage: Damaged) -> None:

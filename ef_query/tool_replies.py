@@ -17,7 +17,7 @@ _NOTES = {
     "incomplete": "The search stopped at its work limit before any match.",
     "unreadable": "Part of the archive is damaged and may hold the answer, "
     "so do not conclude that it is absent. Tell the user to run `ef verify`.",
-    "no-archive": "Nothing is archived here yet, so all of the history is still in your context.",
+    "no-archive": "Nothing is archived in this scope yet. Go by what is in your context.",
 }
 
 

@@ -1,0 +1,41 @@
+"""The geometry of the pressure chart. Requests are evenly spaced, so that a pause does not squeeze a run."""
+
+from typing import NamedTuple
+
+from ef_fold import Status
+from ef_fold.status import Point
+
+WIDTH, HEIGHT = 960, 260
+LEFT, RIGHT, TOP, BOTTOM = 64, 948, 16, 232
+
+
+class Chart(NamedTuple):
+    line: str  # an SVG polyline's points
+    folds: list[tuple[float, float, Point]]
+    levels: list[tuple[float, int, str]]  # height, tokens, name
+    first: Point
+    last: Point
+    box: tuple[int, int, int, int] = (WIDTH, HEIGHT, LEFT, RIGHT)
+
+
+def make_chart(status: Status) -> Chart | None:
+    points = status.timeline
+    if not points:
+        return None
+    most = max(1, status.window or 0, *(point.pressure for point in points))
+
+    def height(tokens: int) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * tokens / most, 1)
+
+    step = (RIGHT - LEFT) / max(1, len(points) - 1)
+    placed = [
+        (round(LEFT + index * step, 1), height(point.pressure), point) for index, point in enumerate(points)
+    ]
+    named = [(0, ""), (status.threshold, "threshold"), (status.window, "window")]
+    return Chart(
+        " ".join(f"{x},{y}" for x, y, _ in placed),
+        [(x, y, point) for x, y, point in placed if point.fold],
+        [(height(tokens), tokens, name) for tokens, name in named if tokens is not None],
+        points[0],
+        points[-1],
+    )
