@@ -32,7 +32,7 @@ def locate(reader: Reader, ref: str) -> tuple[str, int]:
 
 
 def stretch(reader: Reader, session: str, position: int, before: int, after: int) -> Stretch:
-    """`before` messages that precede a position and `after` from it on. The row there is always among them."""
+    """`before` messages that precede a position and `after` from it on. That row always shows."""
     head = reader.catalog.session(session).header
     position = max(0, min(position, head.end))
 

@@ -71,7 +71,7 @@ def make_cards(stretch: Stretch, focus: int | None, sought: list[str]) -> list[C
 
 
 def _card(entry: Entry, stretch: Stretch, focus: bool) -> Card:
-    labels = [entry.facts.kind] if entry.facts.kind not in ("raw", entry.view.role) else []
+    labels: list[str] = [entry.facts.kind] if entry.facts.kind not in ("raw", entry.view.role) else []
     labels += ["abandoned"] if in_ranges(stretch.head.abandoned, entry.position) else []
     return Card(entry.view.role, make_ref(*entry.place), to_datetime(entry.time), labels, focus)
 

@@ -90,7 +90,7 @@ class FoldSession:
             return history[keep:]
 
     def _prepare(self, items: list[Any], outside: object) -> list[Any]:
-        """The runner may leave saved items out (a limit, a handoff's filter). That must not rewind the session."""
+        """The runner may leave saved items out (a limit, a handoff's filter). That is no rewind."""
         with self._lock:
             saved = self.fold.history()
             shown, new = _align(saved, items)

@@ -1,0 +1,168 @@
+import json
+import os
+import pty
+import re
+import shlex
+import subprocess
+
+import pytest
+from helpers import EF, HISTORIES, ROOT, call, flip, run_ef, segment_of, user
+
+from ef_cli.app import ef
+
+HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b31m\rfig\u202e"
+
+
+def on_a_terminal(store, *args):
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "EF_STORE": store.path, "PYTHONPATH": str(ROOT), "TERM": "xterm"}
+    with subprocess.Popen([*EF, *args], stdin=theirs, stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        output = b""
+        with open(ours, "rb", buffering=0) as screen:
+            try:
+                while block := screen.read(65536):
+                    output += block
+            except OSError:  # how Linux reports that the other end has closed
+                pass
+    return output.decode().replace("\r\n", "\n")
+
+
+def test_json_holds_the_promised_fields(store):
+    def ask(*args):
+        done = run_ef(store, *args, "--json")
+        assert done.returncode == 0
+        return json.loads(done.stdout)
+
+    imported = ask("import", HISTORIES)
+    assert (len(imported["sessions"]), imported["skipped"]) == (4, []) and imported["rows"] > 100
+    assert {item["session"] for item in ask("ls")["sessions"]} == set(imported["sessions"])
+    listed = ask("ls", "5c1e")
+    assert {"checkpointId", "logicalHash", "fileHash"} <= listed["checkpoints"][0].keys() and listed[
+        "nextCursor"
+    ] is None
+    page = ask("search", "-F", "OperationalError: connection", "--session", "5c1e")
+    assert (page["outcome"], page["nextCursor"], page["degraded"]) == ("hits", None, [])
+    [hit] = page["hits"]
+    assert (hit["project"], hit["role"], hit["tool"], hit["time"][:10]) == (
+        "/srv/ledger",
+        "tool",
+        "Bash",
+        "2026-06-02",
+    )
+    assert hit["ref"] == f"cp:{hit['checkpointId']}#{hit['matchedMessageIndex']}"
+    [row] = ask("recall", hit["ref"], "--limit", 1, "--raw")["page"]["messages"]
+    assert row["text"] == (HISTORIES / "claude-code-export-fix.jsonl").read_text().splitlines()[2]
+    assert ask("verify")["ok"] and ask("reindex")["bundles"] == 5
+    assert run_ef(store, "export", "5c1e").data == (HISTORIES / "claude-code-export-fix.jsonl").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "says"),
+    [
+        (["search", "zebra"], 1, "No match"),
+        (["search", "resetting connections | best"], 1, "No exact match"),
+        (["recall", "cp:nothing"], 1, "no such checkpoint"),
+        (["ls", "nothing"], 1, "no session"),
+        (["export", "nothing"], 1, "no session"),
+        (["status", "nothing"], 1, "no session"),
+        (["search", 'a "open'], 2, '  a "open\n    ^'),
+        (["search", "a", "--limt", "3"], 2, "--limit"),
+        (["search", "a", "--limit", "0"], 2, "at least 1"),
+        (["search", "a", "--cursor", "junk"], 2, "cursor"),
+        (["import", "/no/such/file"], 2, "No such file"),
+        (["verify", "--store", "/no/such/store"], 2, "no store"),
+        (["forget", "decimal-migration"], 2, "--yes"),
+        (["fold", ROOT / "pyproject.toml", "--window", "8000"], 2, "pyproject.toml"),
+        (["fold", HISTORIES, "--window", "100"], 2, "window"),
+        (["--store", ROOT / "pyproject.toml", "ls"], 2, "is a file"),
+        (["import", HISTORIES, "--store", ROOT / "pyproject.toml" / "store"], 3, "could not write"),
+    ],
+)
+def test_exit_codes_and_messages(story, args, code, says):
+    done = run_ef(story, *args)
+    assert done.returncode == code and says in done.stderr
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["--force"],
+        ["-F", "--force"],
+        ["--", "--force", "push"],
+        ["-tool:bash --force"],
+        ["force", "-tool:bash"],
+    ],
+)
+def test_a_query_may_begin_with_a_dash(store, args):
+    store.append("s", [user("git push --force")])
+    assert "git push --force" in run_ef(store, "search", *args).stdout
+
+
+def test_the_next_command_works_as_printed(store):
+    store.append("it's $(odd)", [user(f"fig's {n}") for n in range(3)])
+    hints = dict(
+        line.split(": ", 1)
+        for line in run_ef(store, "search", "fig's", "-n", 2, "--session", "it").stderr.splitlines()
+    )
+    assert "fig's 0" in run_ef(store, *shlex.split(hints["More"])[1:]).stdout
+    assert "fig's 2" in run_ef(store, *shlex.split(hints["Read"])[1:]).stdout
+
+
+def test_archived_text_cannot_drive_the_terminal(store):
+    added = store.append(
+        f"s{HOSTILE}", [user(HOSTILE), call("1", HOSTILE), {"role": HOSTILE, "content": "x"}], project=HOSTILE
+    )
+    commands = [
+        ["search", "fig | around 2"],
+        ["search", "fig", "--json"],
+        ["search", "| count by role"],
+        ["ls"],
+        ["status"],
+        ["export", "s"],
+    ]
+    for args in commands + [
+        ["recall", added.ref, "--depth", depth] for depth in ("summary", "detail", "exact")
+    ]:
+        screen = re.sub(r"\x1b\[[0-9;]*m", "", on_a_terminal(store, *args))
+        assert "fig" in screen and not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", screen), args
+    assert (
+        json.loads(run_ef(store, "search", "fig role:user", "--json").stdout)["hits"][0]["excerpt"] == HOSTILE
+    )
+
+
+def test_a_terminal_gets_highlights_and_progress_and_a_pipe_neither(store):
+    assert "Importing" in on_a_terminal(store, "import", str(HISTORIES))
+    assert "\x1b[31m\x1b[1mErrno\x1b[0m" in on_a_terminal(store, "search", "errno")
+    assert "\x1b" not in run_ef(store, "search", "errno").stdout
+
+
+@pytest.mark.parametrize("args", ["export s", "search fig -n 5000", "search fig -n 5000 --json"])
+def test_a_closed_pipe_is_quiet(store, args):
+    store.append("s", [user("fig " * 100)] * 3000)
+    command = f"set -o pipefail; {shlex.join([*EF, '--store', store.path])} {args} | head -c 1"
+    done = subprocess.run(["bash", "-c", command], capture_output=True, cwd=ROOT)
+    assert (done.returncode, done.stderr, len(done.stdout)) == (0, b"", 1)
+
+
+def test_damage_is_named_by_every_reader_and_the_rest_is_served(store):
+    bad = store.append("s", [user("fig one")])
+    store.append("s", [user("fig two")])
+    flip(segment_of(store, bad))
+    for args in (["verify"], ["recall", bad.ref], ["search", "fig"], ["export", "s"]):
+        done = run_ef(store, *args)
+        assert done.returncode == 1 and bad.ref in done.stdout + done.stderr and "fig one" not in done.stdout
+        assert ("fig two" in done.stdout) == (args[0] in ("search", "export"))
+
+
+def test_forget_asks_first(story):
+    assert run_ef(story, "forget", "decimal", stdin=b"n\n").returncode == 2
+    assert run_ef(story, "forget", "decimal", "--yes").returncode == 1  # unasked, a prefix is not enough
+    assert run_ef(story, "forget", "decimal", stdin=b"y\n").stdout.endswith("forgot decimal-migration\n")
+
+
+def test_every_help_has_an_example():
+    names = ef.list_commands(None)
+    assert len(names) == 14
+    for name in names:
+        assert re.search(rf"Example:.*\bef {name}\b", ef.get_command(None, name).help, re.DOTALL)

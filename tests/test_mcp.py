@@ -1,0 +1,75 @@
+"""The official client, against `ef mcp` in a process of its own."""
+
+import asyncio
+import json
+
+import mcp
+from helpers import EF, ROOT, user
+
+from ef_query import Reader
+
+
+def converse(store, talk, *arguments, cwd=None):
+    async def run():
+        server = mcp.StdioServerParameters(
+            command=EF[0],
+            args=[*EF[1:], "mcp", "--store", store.path, *arguments],
+            cwd=cwd,
+            env={"PYTHONPATH": str(ROOT)},
+        )
+        async with mcp.Client(server) as client:
+
+            async def ask(name, **given):
+                reply = await client.call_tool(name, given)
+                text = reply.content[0].text
+                assert len(text) <= 12_000 and reply.is_error == ("error" in json.loads(text))
+                return json.loads(text)
+
+            assert [tool.name for tool in (await client.list_tools()).tools] == [
+                "context_search",
+                "context_recall",
+            ]
+            return await talk(ask)
+
+    return asyncio.run(run())
+
+
+def test_it_finds_a_detail_and_reads_two_megabytes_to_the_end(store):
+    text = "".join(f"line {n} of the log\n" for n in range(95_000)) + "checksum 77f1e0"
+    assert len(text) > 2_000_000
+
+    async def talk(ask):
+        assert (await ask("context_search", query="77f1e0"))["outcome"] == "no-archive"
+        store.append("s", [user(text)])  # by another process than the server's, while it runs
+        [hit] = (await ask("context_search", query="77f1e0"))["hits"]
+        pieces, reply = [], {"nextCursor": None}
+        while not pieces or reply["nextCursor"]:
+            reply = await ask("context_recall", ref=hit["ref"], cursor=reply["nextCursor"])
+            pieces += [message["text"] for message in reply["page"]["messages"]]
+        return "".join(pieces)
+
+    assert converse(store, talk, "--session", "s") == text
+
+
+def test_it_cannot_leave_the_current_project(store, tmp_path):
+    store.append("mine", [user("fig here")], project=str(tmp_path))
+    theirs = store.append("theirs", [user("fig secret"), user("fig secret too")], project="/elsewhere")
+    outside = Reader(store, project="/elsewhere")
+
+    async def talk(ask):
+        replies = [
+            await ask("context_search", query="fig", filter="session:theirs OR project:* | around 3"),
+            await ask("context_search", query="secret"),
+            await ask("context_search", query="fig", cursor=outside.search("fig", limit=1).next_cursor),
+            await ask("context_recall", ref=theirs.ref),
+            await ask(
+                "context_recall", ref=theirs.ref, cursor=outside.recall(theirs.ref, limit=1).next_cursor
+            ),
+        ]
+        return replies
+
+    replies = converse(store, talk, cwd=tmp_path)
+    assert [hit["excerpt"] for hit in replies[0]["hits"]] == ["fig here"]
+    assert "secret" not in json.dumps(replies) and "theirs" not in json.dumps(replies)
+    everything = converse(store, lambda ask: ask("context_search", query="fig"), "--all", cwd=tmp_path)
+    assert len(everything["hits"]) == 3

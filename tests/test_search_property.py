@@ -1,0 +1,107 @@
+"""Generated queries against an evaluator that shares no code with the product."""
+
+import random
+import re
+import shutil
+import unicodedata
+
+import pytest
+from helpers import all_hits
+
+from ef_query import And, Field, Not, Or, Query, Reader, Regex, Text
+from ef_store import Store
+
+WORDS = [
+    "alpha",
+    "Beta",
+    "gam-ma",
+    "Straße",
+    "STRASSE",
+    "e\u0301t",
+    "回滚",
+    "配置",
+    "x",
+    "f(x)",
+    "İx",
+    "ς",
+    "err 12",
+    "error 7",
+    "\n",
+    "😀",
+]
+PATTERNS = [
+    r"err(or)? \d+",
+    "alp?ha|回.",
+    r"(?-i)Beta\b",
+    "^x",
+    r"gam.ma.*alpha",
+    "(ab){0}x",
+    r"f\(x\)+",
+    "[回配]置",
+]
+
+
+def nfc(text):
+    return unicodedata.normalize("NFC", text)
+
+
+def make_text(rng):
+    pieces = rng.choices(WORDS, k=rng.randint(0, 5))
+    if rng.random() < 0.3:  # words in different chunks, and on their borders
+        pieces = [piece + "." * rng.choice([2030, 2040, 2046, 2090, 5000]) for piece in pieces]
+    return " ".join(pieces)
+
+
+def make_node(rng, texts, depth=0):
+    """A tree, and a predicate on (session, role, text) that means the same."""
+    roll = rng.random()
+    if roll < 0.4 and depth < 3:
+        nodes, tests = zip(*(make_node(rng, texts, depth + 1) for _ in range(rng.randint(2, 3))), strict=True)
+        group, combine = rng.choice([(And, all), (Or, any)])
+        return group(*nodes), lambda row: combine(test(row) for test in tests)
+    if roll < 0.52 and depth < 4:
+        node, test = make_node(rng, texts, depth + 1)
+        return Not(node), lambda row: not test(row)
+    if roll < 0.6:
+        column, value = rng.choice([(0, "s1"), (1, "user"), (1, "assistant")])
+        return Field(("session", "role")[column], value), lambda row: row[column] == value
+    if roll < 0.68:
+        pattern = rng.choice(PATTERNS)
+        flags = re.M | re.A | (0 if pattern.startswith("(?-i)") else re.I)
+        return Regex(pattern), lambda row: bool(re.search(pattern.removeprefix("(?-i)"), row[2], flags))
+    text = nfc(rng.choice(texts))
+    start = rng.choice([match.start() for match in re.finditer(r"[^.]", text)] or [0])
+    needle = text[max(0, start - rng.randint(0, 3)) :][: rng.choice([1, 2, 3, 6, 12, 70, 2500])] or "absent"
+    if roll < 0.76:
+        return Text(needle, case=True), lambda row: needle in row[2]
+    return Text(needle), lambda row: needle.casefold() in row[2].casefold()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_indexed_search_equals_a_scan(tmp_path, seed):
+    rng, store, rows = random.Random(seed), Store(tmp_path), {}
+    for _ in range(5):
+        for _ in range(4):
+            session = f"s{rng.randint(0, 2)}"
+            batch = [
+                (session, rng.choice(["user", "assistant"]), make_text(rng)) for _ in range(rng.randint(1, 8))
+            ]
+            added = store.append(session, [{"role": role, "content": text} for _, role, text in batch])
+            rows |= {
+                f"{added.ref}#{n}": (session, role, nfc(text)) for n, (_, role, text) in enumerate(batch)
+            }
+        written = list(rows)
+        for _ in range(40):
+            node, holds = make_node(rng, [row[2] for row in rows.values()])
+            query = rng.choice([Query(node), Query(node).oldest()])
+            reader = Reader(store, max_candidates=rng.choice([7, 100_000]))
+            refs = [
+                hit.ref
+                for hit in all_hits(reader, rng.choice([query, str(query)]), limit=rng.choice([3, 50]))
+            ]
+            assert sorted(refs) == sorted(ref for ref, row in rows.items() if holds(row)), str(query)
+            for session in ("s0", "s1", "s2"):
+                places = [written.index(ref) for ref in refs if rows[ref][0] == session]
+                assert places == sorted(places, reverse=query.order == "newest")
+        store = Store(tmp_path)
+        rng.choice([store.reindex, lambda: shutil.rmtree(tmp_path / "index"), lambda: None])()
