@@ -66,9 +66,9 @@ class Files:
         path = f"{self.root}/{name}"
         with contextlib.suppress(FileNotFoundError):
             if os.path.isdir(path) and not os.path.islink(path):
-                for child in self.list(name):
-                    self.delete(f"{name}/{child}", durable=False)
-                os.rmdir(path)
+                while not _remove_if_empty(path):  # a writer may still be adding to it
+                    for child in self.list(name):
+                        self.delete(f"{name}/{child}", durable=False)
             else:
                 os.unlink(path)
             if durable:
@@ -105,6 +105,16 @@ def sync_folder(path: str) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def _remove_if_empty(folder: str) -> bool:
+    try:
+        os.rmdir(folder)
+    except OSError as error:
+        if error.errno != errno.ENOTEMPTY:
+            raise
+        return False
+    return True
 
 
 def _link_new(path: str, data: bytes) -> None:

@@ -5,15 +5,13 @@ import pytest
 from helpers import all_hits, assistant, call, claude_row, found, result, run_ef, user, write_lines
 
 from ef_query import Field, Query, Reader, Text
-from ef_store import InvalidInput, LimitExceeded
+from ef_store import InvalidInput, LimitExceeded, Store
 
 UUID = "0b9d6c1e-52aa-4f07-8e3b-7c41d2f09a65"
 
 
 @pytest.fixture(scope="module")
 def fields(tmp_path_factory):
-    from ef_store import Store
-
     folder = tmp_path_factory.mktemp("fields")
     store = Store(folder / "store")
     messages = [

@@ -1,0 +1,91 @@
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+import zstandard
+from helpers import exported, exported_rows, found, user
+
+from ef_store import InvalidInput, LimitExceeded
+from ef_store.rows import MAX_DEPTH, MAX_ROW_BYTES
+from ef_store.segment import expand
+
+
+def test_any_text_is_a_safe_and_distinct_session_id(store, tmp_path):
+    names = ["../x", "/etc/x", ".", "CON", "A", "a", "é", "e\u0301", "回" * 500, "a\0b", "a\nb", "*"]
+    for name in names:
+        store.append(name, [user(f"in {name!a}")])
+    for name in names:
+        assert exported_rows(store, name) == [user(f"in {name!a}")]
+        assert len(found(store, "in", session=name)) == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["store"]
+    assert all(re.fullmatch("[0-9a-f]{16}", path.name) for path in Path(store.path, "sessions").iterdir())
+
+
+def nested(depth):
+    value = "core"
+    for _ in range(depth - 1):
+        value = [value]
+    return {"role": "user", "content": value}
+
+
+@pytest.mark.parametrize(
+    ("session", "messages", "cause"),
+    [
+        ("", [user("x")], "session id"),
+        ("x" * 5000, [user("x")], "limit"),
+        ("s", [], "no messages"),
+        ("s", user("x"), "list of dicts"),
+        ("s", [user("fine"), "text"], "must be a dict"),
+        ("s", [user(b"bytes")], "not JSON"),
+        ("s", [nested(MAX_DEPTH + 1)], "nested"),
+        ("s", [nested(5000)], "nested"),
+    ],
+    ids=range(8),
+)
+def test_bad_input_is_refused_whole(store, session, messages, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        store.append(session, messages)
+    assert not Path(store.path).exists()
+
+
+def test_awkward_values_come_out_as_they_went_in(store):
+    messages = [
+        nested(MAX_DEPTH),
+        user("half \ud83d of a pair, \0 and \u2028"),
+        {"no role": 10**30, "n": 0.1},
+    ]
+    store.append("s", messages)
+    assert exported_rows(store, "s") == messages
+    assert len(found(store, "core OR pair")) == 2
+
+
+def test_a_line_that_is_too_deep_is_kept_as_text(store):
+    data = json.dumps(user("a")).encode() + b"\n" + b"[" * 100_000 + b"deep\n"
+    report = store.import_history(io.BytesIO(data), session="s")
+    assert "nested" in report.bad_lines[0].reason and exported(store, "s") == data
+
+
+def test_a_row_of_64_mb_is_stored_and_one_past_the_limit_is_refused(store, reader):
+    big = user("padding " * (8 << 20) + "needle-9")
+    store.append("s", [big])
+    assert "needle-9" in reader.search("needle-9").hits[0].excerpt
+    assert exported_rows(store, "s") == [big]
+    with pytest.raises(LimitExceeded, match="128 MiB"):
+        store.append("s", [user("x" * MAX_ROW_BYTES)])
+
+
+def test_an_endless_compressed_line_is_refused_and_the_lines_before_it_kept(store, tmp_path):
+    source = tmp_path / "bomb.jsonl.zst"
+    source.write_bytes(
+        zstandard.compress(json.dumps(user("kept")).encode() + b"\n")
+        + zstandard.compress(b"x" * (1 << 24)) * 4096
+    )
+    report = store.import_history(source)
+    assert "line 2 is over the limit" in report.skipped[0].reason and found(store, "kept") == ["kept"]
+
+
+def test_decompression_stops_at_its_limit():
+    with pytest.raises(LimitExceeded, match="expands"):
+        expand(io.BytesIO(zstandard.compress(b"\n" * (3 << 20))), limit=2 << 20).read()
