@@ -13,7 +13,7 @@ from ef_store import EfError, Store
 
 
 class Scenario(NamedTuple):
-    """`states` are what may be found after a fault, from the old to the new. `act` may be repeated."""
+    """`states` are what may be found after a fault, from the old to the new."""
 
     act: object
     states: list
@@ -21,12 +21,8 @@ class Scenario(NamedTuple):
 
 def appending(store, folder):
     store.append("s", [user("fig 1")])
-
-    def act(store):
-        if not found(Store(store.path), "2 session:s", session="s"):
-            store.append("s", [user("fig 2"), user("fig 3")])
-
-    return Scenario(act, [["fig 1"], ["fig 1", "fig 2", "fig 3"]])
+    states = [["fig 1"], ["fig 1", "fig 2", "fig 3"]]
+    return Scenario(lambda store: store.append("s", [user("fig 2"), user("fig 3")]), states)
 
 
 def importing(store, folder):
@@ -57,7 +53,12 @@ def repairing(store, folder):
     first, second = store.append("s", [user("fig 1")]), store.append("s", [user("fig 2")])
     flip(commit_of(store, first))
     commit_of(store, second).unlink()
-    return Scenario(lambda store: store.verify(repair=True), [["fig 1"], ["fig 1", "fig 2"]])
+
+    def act(store):
+        if problems := store.verify(repair=True).problems:
+            raise EfError(problems[0].detail)
+
+    return Scenario(act, [["fig 1"], ["fig 1", "fig 2"]])
 
 
 def healing(store, folder):
@@ -85,7 +86,8 @@ def check(path, scenario, acknowledged):
     assert stored.count(b"fig") == len(state)  # the index and the log agree
     if acknowledged and "fig secret 2" in scenario.states[0]:
         assert not files_holding(store, "secret")
-    scenario.act(store)
+    if state != scenario.states[-1]:
+        scenario.act(store)
     assert store.verify(repair=True).ok
     assert sorted(found(store, "fig")) == scenario.states[-1]
     shutil.rmtree(path)

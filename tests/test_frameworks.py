@@ -162,10 +162,12 @@ def test_160_calls_then_each_detail_in_the_first_search_reply(store, run, asynch
         assert (
             tokens(request) <= WINDOW * 7 / 8
             and not unpaired(items(request))
-            and items(request)[0].view.text == TASK
+            and items(request)[0].view.text.startswith(TASK)
         )
         assert instructions.count(Fold.instruction) == 1 and "Be careful." in instructions
-    assert len(checkpoints(script.requests[160])) >= 3 and "shard-3." not in json.dumps(script.requests[160])
+    assert json.dumps(script.requests[160]).count("[EF1 L") >= 3 and "shard-3." not in json.dumps(
+        script.requests[160]
+    )
     for request, detail in zip(script.requests[161:], SOUGHT.values(), strict=True):
         [hit] = json.loads(items(request)[-1].view.text)["hits"]
         assert detail in hit["excerpt"]

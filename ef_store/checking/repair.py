@@ -62,6 +62,7 @@ def _restore_commits(archive: Archive, check: SessionCheck) -> Iterator[Finding]
 
 def _settle_orphans(archive: Archive, check: SessionCheck) -> Iterator[Finding]:
     sound: list[Commit] = []
+    log_is_whole = len(check.commits) == archive.logs.last_number(check.key)
     for path in (warning.path for warning in check.warnings if warning.kind == "orphan"):
         try:
             sound.append(archive.logs.implied_commit(check.key, os.path.basename(path).removesuffix(".zst")))
@@ -82,7 +83,8 @@ def _settle_orphans(archive: Archive, check: SessionCheck) -> Iterator[Finding]:
                     detail=detail,
                 )
                 continue
-        yield from _set_aside(archive, commit.segment)
+        if log_is_whole:  # otherwise it may be the very segment that a lost commit names, or follow that one
+            yield from _set_aside(archive, commit.segment)
 
 
 def _follows_its_log(archive: Archive, key: str, commit: Commit) -> bool:

@@ -102,7 +102,8 @@ def _check_watermark(folder: str, watermark: bytes, meta: bytes) -> None:
 
 def _mirror(path: str) -> "tempfile.TemporaryDirectory[str]":
     """Tantivy opens a lock file for writing even to read, so it gets a folder of links instead."""
-    mirror = tempfile.TemporaryDirectory(prefix="ef-index-")
+    # Its watcher thread may make that file again while the folder is being removed.
+    mirror = tempfile.TemporaryDirectory(prefix="ef-index-", ignore_cleanup_errors=True)
     for name in os.listdir(path):
         if not name.endswith(".lock"):
             os.symlink(f"{path}/{name}", f"{mirror.name}/{name}")

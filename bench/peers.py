@@ -1,0 +1,62 @@
+"""What we are measured beside, and the scan that checks every answer."""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from bench.measure import milliseconds, process_milliseconds
+from ef_store import Store
+from ef_store.entry import make_ref
+from ef_store.index.order import stamped
+from ef_store.text import fold_case
+
+HITS = 10
+
+
+class Scan:
+    """Every raw message's ref and text, oldest first, read with no index."""
+
+    def __init__(self, store: Path) -> None:
+        self.rows = [(ref, text) for _, ref, text in sorted(self._read(store))]
+        self._folded = [fold_case(text) for _, text in self.rows]
+
+    def newest(self, needle: str) -> list[int]:
+        wanted = fold_case(needle)
+        matches = (row for row in range(len(self.rows) - 1, -1, -1) if wanted in self._folded[row])
+        return list(islice(matches, HITS))
+
+    @staticmethod
+    def _read(store: Path) -> Iterator[tuple[tuple[int, str], str, str]]:
+        archive = Store(store).archive
+        for key in archive.logs.keys():  # noqa: SIM118
+            for number in range(1, archive.logs.last_number(key) + 1):
+                for stamp, _, entry in stamped(archive.bundles.get(key, number)):
+                    if entry and entry.facts.kind == "raw":
+                        yield (stamp, key), make_ref(*entry.place), entry.facts.searched
+
+
+class Fts5:
+    """SQLite's trigram index, given the text already extracted, in one transaction."""
+
+    def __init__(self, path: Path, texts: list[str]) -> None:
+        self._database = sqlite3.connect(path)
+        self._database.execute("CREATE VIRTUAL TABLE messages USING fts5(text, tokenize='trigram')")
+        self.import_milliseconds = milliseconds(lambda: self._insert(texts))
+        self.size = path.stat().st_size
+
+    def newest(self, needle: str) -> list[int]:
+        """Below three characters there is no trigram to look up, so SQLite has to scan."""
+        quoted = '"' + needle.replace('"', '""') + '"'
+        test, value = ("text MATCH ?", quoted) if len(needle) >= 3 else ("instr(text, ?)", needle)
+        query = f"SELECT rowid, text FROM messages WHERE {test} ORDER BY rowid DESC LIMIT {HITS}"
+        return [row for row, _ in self._database.execute(query, [value])]
+
+    def _insert(self, texts: list[str]) -> None:
+        with self._database:
+            self._database.executemany("INSERT INTO messages(rowid, text) VALUES (?, ?)", enumerate(texts))
+
+
+def ripgrep_milliseconds(needle: str, folder: Path) -> float:
+    """Its cheapest question: which files hold the needle. It cannot know which hits are the newest."""
+    return process_milliseconds(["rg", "--no-config", "--no-ignore", "-l", "-i", "-F", "--", needle, folder])
