@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -26,7 +26,7 @@ def many_bundles(work: Path) -> Iterator[Figure]:
     for _ in range(SAMPLES):
         for count, store in stores.items():
             ref, fresh = rng.choice(refs[count]), partial(Store, store.path)
-            work_by_name = {
+            work_by_name: dict[str, Callable[[], object]] = {
                 "recall page": partial(Reader(store).recall, ref, depth="exact"),
                 "recall page, store just opened": partial(Reader(fresh()).recall, ref, depth="exact"),
                 "append": partial(store.append, "s", messages),

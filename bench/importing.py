@@ -19,7 +19,8 @@ import json, re, sys, time, ef_store, ef_store.importing.run
 start = time.perf_counter()
 ef_store.Store(sys.argv[2]).import_history(sys.argv[1])
 elapsed = time.perf_counter() - start
-print(json.dumps([elapsed, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6]))
+kibibytes = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(json.dumps([elapsed, kibibytes * 1024 / 1e6]))
 """
 
 

@@ -1,5 +1,6 @@
 """Search, in process and as a command. A wrong answer of ours stops the run."""
 
+import compileall
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -8,6 +9,9 @@ from statistics import median
 
 import click
 
+import ef_cli
+import ef_query
+import ef_store
 from bench import needles
 from bench.measure import EF, Figure, milliseconds, percentile, process_milliseconds
 from bench.peers import HITS, Fts5, Scan, ripgrep_milliseconds
@@ -59,6 +63,8 @@ class Trial:
         )
 
     def whole_process(self) -> Figure:
+        for package in (ef_cli, ef_query, ef_store):  # as installing does; the yardstick's packages are
+            compileall.compile_dir(package.__path__[0], quiet=1)
         ours, bare = [], []
         for needle in self._some_needles(PROCESS_RUNS):
             ours.append(process_milliseconds([*EF, "search", "--store", self._store, "-F", "--", needle]))

@@ -1,5 +1,6 @@
 """The command group, and the one place where an error becomes a message and an exit code."""
 
+import gc
 import importlib
 import io
 import os
@@ -36,7 +37,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        # Modules are never garbage, and looking through them is a tenth of a search's time.
+        gc.disable()
         module = importlib.import_module(f"ef_cli.commands.{_MODULES[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 

@@ -20,14 +20,16 @@ POOL = 400
 MAX_WORDS = 16
 _K1, _B = 1.2, 0.75
 
+# Such wide ranges are slow to compile, so these stay text until a query ranks.
 _UNSPACED = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han and kana
 # The parts of an identifier: getHTTPResponse_v2 gives get, HTTP, Response, v, 2.
-_WORD = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{_UNSPACED}]+|\d+")
-_UNSPACED_RUN = re.compile(rf"(?:(?=\w)[{_UNSPACED}])+")
+_WORD = rf"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{_UNSPACED}]+|\d+"
+_UNSPACED_RUN = rf"(?:(?=\w)[{_UNSPACED}])+"
 _STOP_WORDS = frozenset(
-    _WORD.findall(
+    re.findall(
+        r"\w+",
         "a an and are as at be by did do does for from how i in is it of on or that the this to was we "
-        "what when where which who why with"
+        "what when where which who why with",
     )
 )
 
@@ -45,9 +47,11 @@ class Scored(NamedTuple):
 def words_of(text: str) -> list[Word]:
     """Text without spaces has no words to split, so its overlapping pairs of characters stand in."""
     text = nfc(text)
-    spaced = [word.casefold() for word in _WORD.findall(text)]
+    spaced = [word.casefold() for word in re.findall(_WORD, text)]
     telling = [word for word in spaced if word not in _STOP_WORDS and len(word) > 1]
-    pairs = [run[at : at + 2] for run in _UNSPACED_RUN.findall(text) for at in range(max(1, len(run) - 1))]
+    pairs = [
+        run[at : at + 2] for run in re.findall(_UNSPACED_RUN, text) for at in range(max(1, len(run) - 1))
+    ]
     found = {_stem(word): _root(word) for word in telling or ([] if pairs else spaced)} | {
         pair: pair for pair in pairs
     }
@@ -56,8 +60,8 @@ def words_of(text: str) -> list[Word]:
 
 def word_marker(words: list[Word]) -> Marker:
     stems, roots = {word.stem for word in words}, tuple(word.root for word in words)
-    unspaced = [re.escape(word.stem) for word in words if _UNSPACED_RUN.match(word.stem)]
-    pattern = re.compile("|".join([*unspaced, _WORD.pattern]))
+    unspaced = [re.escape(word.stem) for word in words if re.match(_UNSPACED_RUN, word.stem)]
+    pattern = re.compile("|".join([*unspaced, _WORD]))
 
     def find(text: str) -> Iterator[Span]:
         for match in pattern.finditer(text):
@@ -114,10 +118,12 @@ def rank(
 def _frequencies(text: str, folded: str, words: list[Word]) -> list[int]:
     roots = tuple(word.root for word in words if word.root in folded)
     stems: Counter[str] = Counter()
-    for form, count in Counter(_WORD.findall(nfc(text)) if roots else []).items():
+    for form, count in Counter(re.findall(_WORD, nfc(text)) if roots else []).items():
         if (word := form.casefold()).startswith(roots):
             stems[_stem(word)] += count
-    return [folded.count(word.stem) if _UNSPACED_RUN.match(word.stem) else stems[word.stem] for word in words]
+    return [
+        folded.count(word.stem) if re.match(_UNSPACED_RUN, word.stem) else stems[word.stem] for word in words
+    ]
 
 
 @lru_cache(maxsize=4096)

@@ -74,7 +74,7 @@ def _text(node: Text) -> Condition:
     exact, folded = nfc(node.value), fold_case(node.value)
     if node.case:
         return Condition(
-            lambda entry: exact in nfc(entry.facts.searched),
+            lambda entry: exact in nfc(entry.searched),
             Contains(folded),
             (Marker(occurrences(exact), False),),
         )
@@ -92,7 +92,7 @@ def _regex(pattern: str) -> Condition:
         )  # each search can cost the whole text
 
     return Condition(
-        lambda entry: regex.search(nfc(entry.facts.searched)) is not None,
+        lambda entry: regex.search(nfc(entry.searched)) is not None,
         regex_plan(pattern),
         (Marker(find, False),),
     )
@@ -172,7 +172,7 @@ def _path(value: str) -> Condition:
         return ((at, at + len(path)) for path, at in found if words.path_matches(pattern, path))
 
     def holds(entry: Entry) -> bool:
-        text = nfc(entry.facts.searched)
+        text = nfc(entry.searched)
         if anchor not in text:
             return False
         return any(find(text)) or any(

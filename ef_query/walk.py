@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ef_query.terms import Condition
 from ef_store.archive import Archive
+from ef_store.bundle import Bundle
 from ef_store.commit import Ranges
 from ef_store.dialects.view import Kind
 from ef_store.entry import Entry
@@ -36,6 +37,7 @@ class Walk:
         self.stopped_at: Key | None = None  # the last candidate checked, once the budget has run out
         self.damage: dict[Address, Damaged] = {}
         self._budget = budget
+        self._bundle: Bundle | None = None  # of the last candidate; the next is often its neighbour
         self._abandoned: dict[str, Ranges] = {}
 
     def matches(self, condition: Condition, kinds: Kinds, after: Key | None, newest: bool) -> Iterator[Match]:
@@ -72,7 +74,9 @@ class Walk:
     def _check(self, key: Key, condition: Condition, kinds: Kinds) -> Entry | None:
         self.candidates += 1
         try:
-            bundle = self.archive.bundles.get(key.session, key.number)
+            bundle = self._bundle
+            if bundle is None or bundle.header.number != key.number or bundle.key != key.session:
+                bundle = self._bundle = self.archive.bundles.get(key.session, key.number)
             if not self.snapshot.scope.admits(bundle.header):
                 return None
             entry = bundle.entry(key.slot)
@@ -82,4 +86,4 @@ class Walk:
         except IndexError:
             raise IndexBroken("the index names an entry that its bundle does not have") from None
         self.characters += len(entry.view.text)
-        return entry if entry.facts.kind in kinds and condition.holds(entry) else None
+        return entry if condition.holds(entry) and entry.facts.kind in kinds else None

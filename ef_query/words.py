@@ -13,7 +13,7 @@ HEX_RUN = re.compile(r"[0-9a-f]{7,}")
 UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?![0-9a-f])")
 _PATH_WORD = re.compile(r"(?:\b[A-Za-z]:(?=[/\\]))?[\w./\\~@+$%-]+")
 # Chinese and Japanese put no space around a Latin file name.
-_NARROW_PATH_WORD = re.compile(r"(?:[^\W\u2e80-\U0010ffff]|[./\\~@+$%-])+")
+_NARROW_PATH_WORD = r"(?:[^\W\u2e80-\U0010ffff]|[./\\~@+$%-])+"  # slow to compile, and seldom needed
 _PATH_SHAPE = re.compile(r"[/\\]|\.[^\W\d_]\w*\Z")
 _PATH_ARGUMENT = re.compile(r"path|file|dir|folder|cwd", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[/\\]+")
@@ -43,7 +43,7 @@ def words_near(text: str, anchor: str, word: re.Pattern[str]) -> Iterator[re.Mat
 
 def paths_in_text(text: str, anchor: str) -> Iterator[tuple[str, int]]:
     """Words with a slash or an extension, each with its offset."""
-    for shape in (_PATH_WORD,) if text.isascii() else (_PATH_WORD, _NARROW_PATH_WORD):
+    for shape in (_PATH_WORD,) if text.isascii() else (_PATH_WORD, re.compile(_NARROW_PATH_WORD)):
         for match in words_near(text, anchor, shape):
             word = match[0].rstrip(".").lstrip("@+-")  # a full stop; a mention, or a line of a diff
             if _PATH_SHAPE.search(word):

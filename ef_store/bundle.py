@@ -16,7 +16,9 @@ from ef_store.layout import session_key, sha256
 from ef_store.log import Logs, read_stored
 from ef_store.segment import Manifest, Record, decode_frame, decode_manifest
 
-CACHE_BYTES = 96 << 20
+ENTRY_CACHE_BYTES = 192 << 20
+MANIFEST_CACHE_BYTES = 128 << 20
+CACHED_FRAMES = 64
 # How far back a result looks for its call: these few rows one by one, then whole bundles.
 NEARBY_ROWS = 6
 LOOKBACK_BUNDLES = 32
@@ -33,14 +35,20 @@ class Bundles:
     def __init__(self, logs: Logs) -> None:
         self.logs = logs
         self._open: dict[tuple[str, int], Bundle] = {}
-        self._holding: set[Bundle] = set()
+        self._open_bytes = 0
+        self.frames: dict[tuple[Bundle, int], bytes] = {}
+        self._held: dict[Bundle, int] = {}
         self._bytes = 0
         self._lock = threading.Lock()
 
     def get(self, key: str, number: int) -> "Bundle":
         bundle = self._open.get((key, number))
         if bundle is None or self.logs.files.version(bundle.path) != bundle.version:
-            bundle = self._open[key, number] = self.open(self.logs.commit(key, number))
+            bundle = self.open(self.logs.commit(key, number))
+            if self._open_bytes > MANIFEST_CACHE_BYTES:
+                self.clear()
+            self._open[key, number] = bundle
+            self._open_bytes += bundle.weight
         return bundle
 
     def open(self, commit: Commit) -> "Bundle":
@@ -59,19 +67,27 @@ class Bundles:
         return found[-1] if found else None
 
     def charge(self, bundle: "Bundle", size: int) -> None:
-        """Account for memory that a bundle now holds. Past the budget, everything is dropped."""
+        """Account for an entry that a bundle now holds. Past the budget, the longest held are dropped."""
         with self._lock:
-            self._holding.add(bundle)
+            size += 0 if bundle in self._held else bundle.weight
+            self._held[bundle] = self._held.get(bundle, 0) + size
             self._bytes += size
-            full = self._bytes > CACHE_BYTES
-        if full:
-            self.clear()
+            while self._bytes > ENTRY_CACHE_BYTES:
+                self._release(next(iter(self._held)))
+
+    def release(self, bundle: "Bundle") -> None:
+        with self._lock:
+            self._release(bundle)
 
     def clear(self) -> None:
         with self._lock:
-            for bundle in self._holding:
-                bundle.release()
-            self._holding, self._open, self._bytes = set(), {}, 0
+            self._open, self._open_bytes, self.frames = {}, 0, {}
+            while self._held:
+                self._release(next(iter(self._held)))
+
+    def _release(self, bundle: "Bundle") -> None:
+        self._bytes -= self._held.pop(bundle, 0)
+        bundle.drop_entries()
 
 
 class Bundle:
@@ -85,13 +101,12 @@ class Bundle:
         self._bundles = bundles
         self._files = bundles.logs.files
         self.version = self._files.version(self.path)
+        self.weight = 12 * source.manifest_size  # about what the manifest takes in memory
         self.manifest = self._read_manifest(source)
         self.records: list[Record] = [] if self.header.replaces else self.manifest.records
         self._file_offsets = [0, *accumulate(frame[0] for frame in self.manifest.frames)]
         self._plain_offsets = [0, *accumulate(frame[1] for frame in self.manifest.frames)]
-        self._frames: dict[int, bytes] = {}
         self._entries: dict[int, Entry] = {}
-        bundles.charge(self, 12 * source.manifest_size)
 
     @cached_property
     def checkpoint(self) -> Record | None:
@@ -138,18 +153,19 @@ class Bundle:
         self._entries = {slot: Entry(self, slot, view) for slot, view in enumerate(views)}
 
     def frame(self, index: int) -> bytes:
-        plain = self._frames.get(index)
+        frames = self._bundles.frames
+        plain = frames.get((self, index))
         if plain is None:
-            plain = self._read_frame(index)
-            self._bundles.charge(self, len(plain))
-            self._frames[index] = plain
+            if len(frames) >= CACHED_FRAMES:
+                frames.clear()
+            plain = frames[self, index] = self._read_frame(index)
         return plain
 
     def payload(self) -> Iterator[bytes]:
         return map(self._read_frame, range(len(self.manifest.frames)))
 
-    def release(self) -> None:
-        self._frames, self._entries = {}, {}
+    def drop_entries(self) -> None:
+        self._entries = {}
 
     def call_facts(self, slot: int, call_id: str) -> CallFacts:
         """What the rows before a result say of its call. Ids get reused, so the nearest call counts."""

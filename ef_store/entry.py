@@ -40,9 +40,14 @@ class Entry:
         return self._facts
 
     @property
+    def searched(self) -> str:
+        """As in `facts`, without looking for a lone result's call: most candidates fail on the text alone."""
+        return self.view.text if len(self.view.parts) < 2 else self.facts.searched
+
+    @property
     def folded(self) -> str:
         if self._folded is None:
-            self._folded = fold_case(self.facts.searched)
+            self._folded = fold_case(self.searched)
         return self._folded
 
     @property

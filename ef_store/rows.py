@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from pydantic_core import from_json
+
 from ef_store.errors import InvalidInput, LimitExceeded
 
 MAX_ROW_BYTES = 128 << 20
@@ -14,6 +16,10 @@ _decode = json.JSONDecoder().decode
 
 def parse_row(raw: bytes) -> Any:
     """Raises ValueError for bytes that are not one UTF-8 JSON value within the depth limit."""
+    try:
+        return from_json(raw, cache_strings="keys")
+    except ValueError:
+        pass  # the slower parser admits lone surrogates, and says better what is wrong
     try:
         value = _decode(raw.decode())
     except RecursionError:

@@ -36,7 +36,10 @@ class Manifest(NamedTuple):
     logical_hash: str
 
 
-def encode_segment(header: Header, payload: bytes, spans: list[Span], records: list[Record]) -> bytes:
+def encode_segment(
+    header: Header, payload: bytes, spans: list[Span], records: list[Record]
+) -> tuple[bytes, Commit]:
+    logical_hash = sha256(payload)
     compressor = zstandard.ZstdCompressor(level=LEVEL, write_checksum=True)
     plain = [memoryview(payload)[start:end] for start, end in _frame_ranges(len(payload), spans)]
     frames = [compressor.compress(part) for part in plain]
@@ -45,14 +48,24 @@ def encode_segment(header: Header, payload: bytes, spans: list[Span], records: l
         "formatVersion": FORMAT_VERSION,
         **header._asdict(),
         "nonce": os.urandom(8).hex(),
-        "logicalHash": sha256(payload),
+        "logicalHash": logical_hash,
         "records": records,
         "frames": [[len(frame), len(part), sha256(frame)] for frame, part in zip(frames, plain, strict=True)],
         "spans": spans,
     }
     manifest = json.dumps(fields, separators=(",", ":")).encode()
     opening = struct.pack("<II", _MANIFEST_MAGIC, len(manifest) + 4)
-    return b"".join([*frames, opening, manifest, struct.pack("<I", len(manifest))])
+    tail = b"".join([opening, manifest, struct.pack("<I", len(manifest))])
+    data = b"".join([*frames, tail])
+    return data, Commit(header, sha256(data), len(data), logical_hash, len(payload), sha256(tail), len(tail))
+
+
+def decodes_to(data: bytes, payload: bytes) -> bool:
+    """Whether a stock decoder gets the payload back out of a segment."""
+    try:
+        return _decompressor().stream_reader(data, read_across_frames=True).read(len(payload) + 1) == payload
+    except zstandard.ZstdError:
+        return False
 
 
 def decode_manifest(frame: bytes) -> Manifest:

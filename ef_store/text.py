@@ -5,13 +5,19 @@ import unicodedata
 from datetime import UTC, datetime, timedelta
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ASCII = bytes(range(128))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MAX_TIME = (1 << 43) - 1  # milliseconds, in the year 2248; the sort key has no room for more
 
 
 def encodable(text: str) -> str:
     """JSON admits lone surrogates and UTF-8 does not. They read as U+FFFD; the row keeps the original."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def nfc(text: str) -> str:
@@ -19,7 +25,12 @@ def nfc(text: str) -> str:
 
 
 def fold_case(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    """`nfc(text).casefold()`. One arrow makes that slow for a whole page of ASCII, hence the detour."""
+    if text.isascii():
+        return text.lower()
+    data = unicodedata.normalize("NFC", text).encode()
+    rest = data.translate(None, _ASCII).decode()
+    return data.lower().decode() if rest.casefold() == rest else data.decode().casefold()
 
 
 def one_line(text: str, limit: int) -> str:

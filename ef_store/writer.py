@@ -11,7 +11,7 @@ from ef_store.errors import Conflict, Damaged, EfError, Forgotten, WriteFailed
 from ef_store.files import Files
 from ef_store.log import Logs
 from ef_store.rows import join_rows, parse_row
-from ef_store.segment import Record, Span, encode_segment
+from ef_store.segment import Record, Span, decodes_to, encode_segment
 from ef_store.tombstones import forgotten_keys
 
 
@@ -52,8 +52,8 @@ def write_bundle(logs: Logs, draft: Draft, *, number: int | None = None) -> Comm
             header, records = _next_header(logs, draft, key)
             if number not in (None, header.number):
                 raise Conflict(f"another writer added to session {draft.session!r}")
-            commit = _publish(logs, key, header, encode_segment(header, draft.payload, draft.spans, records))
-            if commit:
+            data, commit = encode_segment(header, draft.payload, draft.spans, records)
+            if _publish(logs, key, commit, data, draft.payload):
                 _refuse_forgotten(logs.files, draft, key)
                 return commit
     except (OSError, Damaged) as error:
@@ -89,17 +89,18 @@ def checkpoint_record(checkpoint_id: str, mode: str, text: str, covers: Ranges) 
     return {"type": "checkpoint", "id": checkpoint_id, "mode": mode, "text": text, "covers": covers}
 
 
-def _publish(logs: Logs, key: str, header: Header, data: bytes) -> Commit | None:
-    files, file_hash = logs.files, layout.sha256(data)
+def _publish(logs: Logs, key: str, commit: Commit, data: bytes, payload: bytes) -> bool:
+    files = logs.files
     if not files.version(layout.FORMAT_MARKER):
         files.create(layout.FORMAT_MARKER, b"")
-    files.create(layout.note_path(key, header.number), b"")
-    files.create(layout.segment_path(key, file_hash), data)
-    commit = logs.implied_commit(key, file_hash)
+    files.create(layout.note_path(key, commit.header.number), b"")
+    files.create(commit.segment, data)
+    if files.read(commit.segment) != data or not decodes_to(data, payload):
+        raise Damaged("corrupt", commit.segment, "it did not read back as it was written")
     if publish_commit(files, key, commit):
-        return commit
+        return True
     files.delete(commit.segment)  # it lost the race, so no commit can ever name it
-    return None
+    return False
 
 
 def _refuse_forgotten(files: Files, draft: Draft, key: str) -> None:

@@ -163,7 +163,8 @@ def test_codex(store, reader):
         "shell",
         True,
         "raw",
-        "tests/test_checkout.py .......F\nConnectionResetError: [Errno 104] Connection reset by peer\n1 failed, 7 passed in 9.41s",
+        "tests/test_checkout.py .......F\nConnectionResetError: [Errno 104] Connection reset by peer\n"
+        "1 failed, 7 passed in 9.41s",
     )
     assert seen[9] == ("tool", "apply_patch", False, "raw", "Success. Updated tests/conftest.py")
     assert [hit.excerpt[:12] for hit in reader.search("is:typed").hits] == ["The checkout"]

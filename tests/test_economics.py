@@ -112,7 +112,8 @@ def test_status_counts_over_restarts_and_prices_what_was_reported(store):
     )
     assert json.loads(run_ef(store, "status", "s", "--json").stdout) == status.model_dump(mode="json")
     assert run_ef(store, "status", "--line").stdout == (
-        f"mode=economy ctx={status.pressure} window=8000 checkpoints=1 searches=2 recalls=1 folds=2 roots=1 emergencies=0 cost~0.0011\n"
+        f"mode=economy ctx={status.pressure} window=8000 checkpoints=1 searches=2 recalls=1 "
+        "folds=2 roots=1 emergencies=0 cost~0.0011\n"
     )
 
 

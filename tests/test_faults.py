@@ -1,4 +1,4 @@
-"""A fault at every I/O operation of each write leaves the old state or the new, and all that was acknowledged."""
+"""A fault at any I/O operation leaves the old state or the new, and all that was acknowledged."""
 
 import shutil
 from pathlib import Path

@@ -166,7 +166,11 @@ def test_a_restart_gives_the_same_prompt_byte_for_byte(store, monkeypatch):
     prompts += grow(new_fold(Store(store.path)), history, rounds(50, 50))
     for before, after in pairwise(prompts):
         assert after[: len(before)] == before or checkpoints(before) != checkpoints(after)
-    script = "import sys, json, ef_fold, ef_store; print(json.dumps(ef_fold.Fold(ef_store.Store(sys.argv[1]), 's', window=8000).prepare(json.load(sys.stdin))))"
+    script = (
+        "import sys, json, ef_fold, ef_store\n"
+        "fold = ef_fold.Fold(ef_store.Store(sys.argv[1]), 's', window=8000)\n"
+        "print(json.dumps(fold.prepare(json.load(sys.stdin))))"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script, store.path],
         input=json.dumps(history),

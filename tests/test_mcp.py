@@ -57,7 +57,7 @@ def test_it_cannot_leave_the_current_project(store, tmp_path):
     outside = Reader(store, project="/elsewhere")
 
     async def talk(ask):
-        replies = [
+        return [
             await ask("context_search", query="fig", filter="session:theirs OR project:* | around 3"),
             await ask("context_search", query="secret"),
             await ask("context_search", query="fig", cursor=outside.search("fig", limit=1).next_cursor),
@@ -66,7 +66,6 @@ def test_it_cannot_leave_the_current_project(store, tmp_path):
                 "context_recall", ref=theirs.ref, cursor=outside.recall(theirs.ref, limit=1).next_cursor
             ),
         ]
-        return replies
 
     replies = converse(store, talk, cwd=tmp_path)
     assert [hit["excerpt"] for hit in replies[0]["hits"]] == ["fig here"]

@@ -21,9 +21,10 @@ from ef_store.index.plan import AllOf, AnyOf, Between, Contains, Everything, Pla
 
 FIRST_BATCH = 48
 LARGEST_BATCH = 32768
-MAX_TRIGRAMS = 10  # each further term costs a dictionary lookup in every segment, and rules out little
-WRITER_BYTES_PER_THREAD = 48_000_000
+MAX_TRIGRAMS = 14  # each further term costs a dictionary lookup in every segment, and rules out little
+WRITER_BYTES = 128_000_000
 
+_Address = tuple[int, int, int]  # a Key as the fast fields hold it, which sorts the same
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -74,8 +75,8 @@ class Engine:
 
     @_guarded
     def writer(self, *, bulk: bool) -> "Writer":
-        threads = min(4, os.cpu_count() or 1) if bulk else 1
-        return Writer(self._index.writer(WRITER_BYTES_PER_THREAD * threads, threads))
+        threads = max(1, min(3, (os.cpu_count() or 1) - 1)) if bulk else 1  # a core stays for the importer
+        return Writer(self._index.writer(WRITER_BYTES, threads))
 
 
 class Writer:
@@ -121,15 +122,17 @@ class Searcher:
 
     def keys(self, plan: Plan, kinds: frozenset[Kind], after: Key | None, newest: bool) -> Iterator[Key]:
         """The entries that the plan admits, in order, starting beyond `after`."""
-        query = self._visible(plan, kinds)
-        limit = FIRST_BATCH
+        if "raw" not in kinds and not self._holds_any(kinds):
+            return
+        query, limit = self._visible(plan, kinds), FIRST_BATCH
+        beyond = after and (after.stamp, int(after.session, 16), after.number << 32 | after.slot)
         while True:
-            keys, complete = self._batch(query, after, newest, limit)
-            yield from keys
+            addresses, complete = self._batch(query, beyond, newest, limit)
+            yield from map(_key, addresses)
             if complete:
                 return
-            after = keys[-1] if keys else after
-            limit = min(limit * 8, LARGEST_BATCH) if keys else limit * 8
+            beyond = addresses[-1] if addresses else beyond
+            limit = min(limit * 8, LARGEST_BATCH) if addresses else limit * 8
 
     @_guarded
     def ranked(
@@ -147,10 +150,9 @@ class Searcher:
             clauses.append((Occur.Should, Query.boolean_query(weighed)))
         query = Query.boolean_query(clauses, minimum_number_should_match=1 if need_word else None)
         hits = self._searcher.search(query, self._clamp(limit), count=False).hits
-        addresses = [address for _, address in hits]
-        return list(
-            dict.fromkeys(self._keys(self._searcher.fast_field_values("stamp", addresses), addresses))
-        )
+        found = [document for _, document in hits]
+        addresses = self._addresses(self._searcher.fast_field_values("stamp", found), found)
+        return [_key(address) for address in dict.fromkeys(addresses)]
 
     @_guarded
     def count(self, plan: Plan, kinds: frozenset[Kind]) -> int:
@@ -166,29 +168,33 @@ class Searcher:
         return [term[len(field) + 1 :] for term, count in terms if count]
 
     @_guarded
-    def _batch(self, query: Query, after: Key | None, newest: bool, limit: int) -> tuple[list[Key], bool]:
+    def _holds_any(self, kinds: frozenset[Kind]) -> bool:
+        return any(self._searcher.doc_freq("tag", f"is:{kind}") for kind in kinds)
+
+    @_guarded
+    def _batch(
+        self, query: Query, after: _Address | None, newest: bool, limit: int
+    ) -> tuple[list[_Address], bool]:
         if after:
-            low, high = (0, after.stamp) if newest else (after.stamp, (1 << 64) - 1)
+            low, high = (0, after[0]) if newest else (after[0], (1 << 64) - 1)
             query = Query.boolean_query([(Occur.Must, query), (Occur.Must, _range("stamp", low, high))])
         order = tantivy.Order.Desc if newest else tantivy.Order.Asc
         hits = self._searcher.search(query, self._clamp(limit), False, "stamp", order=order).hits
         complete = len(hits) < limit
         if not complete:  # the cut may fall among equal stamps, so those wait for the next batch
             hits = [hit for hit in hits if hit[0] != hits[-1][0]]
-        keys = sorted(set(self._keys([hit[0] for hit in hits], [hit[1] for hit in hits])), reverse=newest)
+        found = self._addresses([hit[0] for hit in hits], [hit[1] for hit in hits])
+        addresses = sorted(dict.fromkeys(found), reverse=newest)
         if after:
-            keys = [key for key in keys if (key < after if newest else key > after)]
-        return keys, complete
+            addresses = [address for address in addresses if (address < after if newest else address > after)]
+        return addresses, complete
 
-    def _keys(self, stamps: list[Any], addresses: list[tantivy.DocAddress]) -> list[Key]:
-        sessions: list[Any] = self._searcher.fast_field_values("session", addresses)
-        places: list[Any] = self._searcher.fast_field_values("place", addresses)
+    def _addresses(self, stamps: list[Any], found: list[tantivy.DocAddress]) -> Iterator[_Address]:
+        sessions: list[Any] = self._searcher.fast_field_values("session", found)
+        places: list[Any] = self._searcher.fast_field_values("place", found)
         if None in stamps or None in sessions or None in places:
             raise ValueError("a document has lost its address")
-        return [
-            Key(stamp, f"{session:016x}", place >> 32, place & 0xFFFFFFFF)
-            for stamp, session, place in zip(stamps, sessions, places, strict=True)
-        ]
+        return zip(stamps, sessions, places, strict=True)
 
     def _clamp(self, limit: int) -> int:
         """Tantivy panics on 0, and reserves memory for the whole limit."""
@@ -286,6 +292,11 @@ def _checksum_holds(path: str) -> bool:
         while block := file.read(min(remaining, 1 << 20)):
             crc, remaining = zlib.crc32(block, crc), remaining - len(block)
     return bool(magic == 1337 and crc == expected)
+
+
+def _key(address: _Address) -> Key:
+    stamp, session, place = address
+    return Key(stamp, f"{session:016x}", place >> 32, place & 0xFFFFFFFF)
 
 
 def _trigrams(text: str) -> list[str]:

@@ -55,7 +55,7 @@ class Upkeep:
         if address in self._indexed:
             return
         self._open_writer().add(bundle, replace=not self._fresh)
-        bundle.release()
+        self._bundles.release(bundle)
         self._indexed.add(address)
         self._uncommitted.append(address)
         self._uncommitted_bytes += bundle.commit.logical_size
@@ -95,7 +95,7 @@ class Upkeep:
     def _whole_bundle(self, address: Address) -> Bundle:
         bundle = self._bundles.open(self._bundles.logs.commit(*address))
         for index in range(len(bundle.manifest.frames)):
-            bundle.frame(index)
+            bundle.frame(index)  # raises Damaged now, before any of it is indexed
         self._bulk = self._bulk or bundle.commit.logical_size > BULK_BYTES
         return bundle
 
