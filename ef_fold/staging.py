@@ -8,10 +8,10 @@ from ef_fold.scene import Scene
 from ef_fold.state import Anchor, State, apply
 from ef_store import Store
 from ef_store.commit import Ranges
+from ef_store.dialects.view import Row
 from ef_store.entry import make_ref
 from ef_store.layout import new_checkpoint_id
 from ef_store.rows import encode_row
-from ef_store.segment import Record
 from ef_store.writer import Draft, checkpoint_record, message_draft, write_bundle
 
 
@@ -65,7 +65,7 @@ class Staged:
         return state
 
     def commit(self, layout: Layout | None = None, mode: str = "import", text: str = "") -> None:
-        scene, records = self._scene, list[Record]()
+        scene, records = self._scene, list[Row]()
         if covered := self.line[self._start : self._end]:
             checkpoint = checkpoint_record(self.checkpoint_id, mode, text, _ranges(covered))
             records.append({**checkpoint, "source": covered[-1].position})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -136,3 +137,8 @@ def files_holding(store, text):
 
 def kinds(findings):
     return sorted(finding.kind for finding in findings)
+
+
+def blocks(page, language):
+    """The code blocks of one language in a page of the manual."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
