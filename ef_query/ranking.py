@@ -1,4 +1,4 @@
-"""`best`: BM25 over words. The trigram index proposes a pool, whose entries are scored from their text."""
+"""`best`: BM25 over words. The index proposes a pool, whose entries are scored from their text."""
 
 import math
 import os

@@ -16,9 +16,15 @@ def test_it_runs_on_a_small_generated_history():
     if not (shutil.which("rg") and shutil.which("zstd")):
         pytest.skip("ripgrep or zstd is not installed")
     options = ["--megabytes", "0.4", "--needles", "1", "--only", "corpus", "--only", "prepare", "--json"]
-    done = subprocess.run([sys.executable, "-m", "bench", *options], capture_output=True, text=True, cwd=ROOT, check=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "bench", *options], capture_output=True, text=True, cwd=ROOT, check=True
+    )
     names = {json.loads(line)["name"] for line in done.stdout.splitlines()}
-    assert {"import, until searchable", "warm median, two Han characters", "`prepare`, between folds"} <= names
+    assert {
+        "import, until searchable",
+        "warm median, two Han characters",
+        "`prepare`, between folds",
+    } <= names
     assert "7 needles" in done.stderr
 
 

@@ -20,7 +20,11 @@ from ef_store import Store
 
 
 def test_each_query_finds_as_many_as_its_comment_says(story, reader):
-    examples = [re.fullmatch(r"(.*?) +# (\d+).*", line).groups() for block in blocks("docs/query.md", "query") for line in block.splitlines()]
+    examples = [
+        re.fullmatch(r"(.*?) +# (\d+).*", line).groups()
+        for block in blocks("docs/query.md", "query")
+        for line in block.splitlines()
+    ]
     counts = {}
     for query, _ in examples:
         page = reader.search(query)
@@ -43,10 +47,18 @@ def test_the_readmes_loop_folds_and_gets_a_detail_back(store, monkeypatch):
     def create(model, messages, tools):
         sizes.append(len(messages))
         if len(sizes) > len(steps):
-            reply = ChatCompletionMessage(role="assistant", content=json.loads(messages[-1]["content"])["hits"][0]["excerpt"])
+            reply = ChatCompletionMessage(
+                role="assistant", content=json.loads(messages[-1]["content"])["hits"][0]["excerpt"]
+            )
         else:
             name, arguments = steps[len(sizes) - 1]
-            calls = [{"id": str(len(sizes)), "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}]
+            calls = [
+                {
+                    "id": str(len(sizes)),
+                    "type": "function",
+                    "function": {"name": name, "arguments": json.dumps(arguments)},
+                }
+            ]
             reply = ChatCompletionMessage(role="assistant", tool_calls=calls)
         return SimpleNamespace(choices=[SimpleNamespace(message=reply)])
 
@@ -54,7 +66,10 @@ def test_the_readmes_loop_folds_and_gets_a_detail_back(store, monkeypatch):
         "client": SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create))),
         "run_tool": lambda name, arguments: f"part-{json.loads(arguments)['part']}. " + "lorem " * 400,
     }
-    exec(blocks("README.md", "python")[0], names := {**names, "task": "Read it all.", "TOOLS": [], "MODEL": "offline"})
+    exec(
+        blocks("README.md", "python")[0],
+        names := {**names, "task": "Read it all.", "TOOLS": [], "MODEL": "offline"},
+    )
     assert names["reply"].content.startswith("part-3. lorem") and max(sizes) < 100
     assert store.verify().rows == len(names["history"]) == 204
 
@@ -98,5 +113,8 @@ def test_every_link_leads_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
             text = (page.parent / target).read_bytes().decode(errors="replace")
-            headings = [re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-") for line in re.findall(r"(?m)^#+ (.*)", text)]
+            headings = [
+                re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-")
+                for line in re.findall(r"(?m)^#+ (.*)", text)
+            ]
             assert not anchor or anchor in headings, (page.name, anchor)

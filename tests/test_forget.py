@@ -7,11 +7,13 @@ from helpers import claude_row, files_holding, found, user, write_lines
 from ef_fold import Fold
 from ef_query import Reader
 from ef_store import Forgotten, Store
+from ef_store.index.grams import requirements
 
 SECRET = "FAKE-SECRET-123 ⚿⚿⚿"
+RARE_TERMS = {term for terms in requirements("⚿⚿⚿") for term in terms}
 
 
-def indexed_trigrams(store):
+def indexed_terms(store):
     """The index holds no text, but its dictionary would still spell out a rare word."""
     generations = [path for path in Path(store.path, "index").iterdir() if path.is_dir()]
     return {
@@ -36,10 +38,10 @@ def test_a_secret_stays_in_its_project_and_then_is_gone_for_good(store, reader, 
     ref = reader.search("FAKE-SECRET").hits[0].ref
     other = Reader(store, project="/work/b")
     assert not other.search("FAKE-SECRET").hits and other.recall(ref).unavailable
-    assert files_holding(store, SECRET) and "⚿⚿⚿" in indexed_trigrams(store)
+    assert files_holding(store, SECRET) and RARE_TERMS & indexed_terms(store)
 
     assert len(Store(store.path).forget("cc").sessions) == 3  # with its sibling and its subagent
-    assert not files_holding(store, "FAKE-SECRET") and "⚿⚿⚿" not in indexed_trigrams(store)
+    assert not files_holding(store, "FAKE-SECRET") and not RARE_TERMS & indexed_terms(store)
     assert reader.search("FAKE-SECRET").outcome == "no-match" and reader.recall(ref).unavailable
     report = store.verify()
     assert (report.ok, report.warnings, report.sessions) == (True, [], 1)

@@ -105,3 +105,21 @@ def test_indexed_search_equals_a_scan(tmp_path, seed):
                 assert places == sorted(places, reverse=query.order == "newest")
         store = Store(tmp_path)
         rng.choice([store.reindex, lambda: shutil.rmtree(tmp_path / "index"), lambda: None])()
+
+
+def test_every_short_needle_is_found_at_every_offset_and_border(store, reader):
+    """Arabic has the lead bytes that would pack into surrogates."""
+    word = "aб回😀ع\0z\ufeffqrs"
+    offsets = [0, 1, *range(2048 - 22, 2048 + 3), *range(2096 - 22, 2096 + 3)]
+    store.append(
+        "s",
+        [
+            {"role": "user", "content": "." * offset + word + end}
+            for offset in offsets
+            for end in ("", "." * 99)
+        ],
+    )
+    for start in range(len(word)):
+        for end in range(start + 1, len(word) + 1):
+            page = reader.search(Query(Text(word[start:end])).count(), explain=True)
+            assert (page.count.total, page.explain.scanned_bundles) == (2 * len(offsets), 0), word[start:end]

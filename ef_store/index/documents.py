@@ -6,13 +6,11 @@ from typing import NamedTuple
 from ef_store.bundle import Bundle
 from ef_store.commit import Commit
 from ef_store.entry import Entry
+from ef_store.index.grams import chunk_texts
 from ef_store.index.order import stamped
 from ef_store.text import fold_case
 
 SCHEMA_VERSION = 1
-CHUNK_CHARS = 2048
-OVERLAP_CHARS = 48
-PADDING = "\0\0"  # lets the last two characters of a text begin a trigram
 MAX_TAG_CHARS = 256  # Tantivy silently drops very long terms, so longer ones are cut
 
 
@@ -47,12 +45,11 @@ def chunks(bundle: Bundle) -> Iterator[Chunk]:
     for stamp, slot, entry in stamped(bundle):
         if entry is None:
             continue
-        text = entry.folded + PADDING
-        starts = range(0, max(1, len(text) - OVERLAP_CHARS), CHUNK_CHARS)
-        tags = shared + _entry_tags(entry) + (["is:long"] if len(starts) > 1 else [])
+        texts = chunk_texts(entry.folded)
+        tags = shared + _entry_tags(entry) + (["is:long"] if len(texts) > 1 else [])
         time, position = entry.time, entry.position
-        for start in starts:
-            yield Chunk(text[start : start + CHUNK_CHARS + OVERLAP_CHARS], tags, stamp, slot, time, position)
+        for text in texts:
+            yield Chunk(text, tags, stamp, slot, time, position)
 
 
 def receipt_tags(key: str, commit: Commit, chunk_count: int) -> list[str]:

@@ -6,7 +6,7 @@ import os
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import tantivy
@@ -15,13 +15,12 @@ from tantivy import FieldType, Occur, Query
 from ef_store.bundle import Bundle
 from ef_store.dialects.view import Kind
 from ef_store.errors import EfError
-from ef_store.index import documents
+from ef_store.index import documents, grams
 from ef_store.index.order import Key
 from ef_store.index.plan import AllOf, AnyOf, Between, Contains, Everything, Plan, Tagged
 
 FIRST_BATCH = 48
 LARGEST_BATCH = 32768
-MAX_TRIGRAMS = 14  # each further term costs a dictionary lookup in every segment, and rules out little
 WRITER_BYTES = 128_000_000
 
 _Address = tuple[int, int, int]  # a Key as the fast fields hold it, which sorts the same
@@ -48,7 +47,7 @@ def _guarded(call: Callable[_P, _R]) -> Callable[_P, _R]:
 
 def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
-    builder.add_text_field("text", tokenizer_name="trigram", index_option="basic")
+    builder.add_text_field("text", tokenizer_name="grams", index_option="basic")
     builder.add_text_field("tag", tokenizer_name="raw", index_option="basic")
     for name in ("stamp", "session", "place", "time", "position"):
         builder.add_unsigned_field(name, fast=True)
@@ -64,8 +63,8 @@ class Engine:
         self.path = path
         # The constructor would silently start an empty index where meta.json is lost.
         self._index = tantivy.Index(_SCHEMA, path) if create else tantivy.Index.open(path)
-        trigrams = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.ngram(3, 3)).build()
-        self._index.register_tokenizer("trigram", trigrams)
+        tokenizer = tantivy.Tokenizer.ngram(grams.GRAM_CHARS, grams.GRAM_CHARS)
+        self._index.register_tokenizer("grams", tantivy.TextAnalyzerBuilder(tokenizer).build())
         self._index.config_reader("manual")
 
     @_guarded
@@ -141,7 +140,7 @@ class Searcher:
         """Entries whose best chunk holds the rarest of `words`, short chunks first."""
         clauses = [(Occur.Must, Query.const_score_query(self._visible(plan, kinds), 0.0))]
         for word in words:
-            query = self._contains(word)
+            query = _contains(word)
             rarity = math.log(1 + self.size / (1 + self._count(query)))
             weighed = [
                 (Occur.Must, Query.const_score_query(query, rarity)),
@@ -221,7 +220,7 @@ class Searcher:
             case Everything():
                 return Query.all_query()
             case Contains():
-                return self._contains(plan.text)
+                return _contains(plan.text)
             case Tagged():
                 return self._tagged(plan)
             case Between():
@@ -240,11 +239,6 @@ class Searcher:
             texts.sort(key=self._count)
         queries += texts[:1] + [_any([text, _term("tag", "is:long")]) for text in texts[1:]]
         return Query.boolean_query([(Occur.Must, query) for query in queries])
-
-    def _contains(self, text: str) -> Query:
-        if len(text) < 3:
-            return Query.regex_query(_SCHEMA, "text", "".join(f"\\x{{{ord(c):x}}}" for c in text) + "(?s:.*)")
-        return Query.boolean_query([(Occur.Must, _term("text", gram)) for gram in _trigrams(text)])
 
     def _tagged(self, plan: Tagged) -> Query:
         start = documents.tag(plan.field, plan.value)
@@ -299,16 +293,16 @@ def _key(address: _Address) -> Key:
     return Key(stamp, f"{session:016x}", place >> 32, place & 0xFFFFFFFF)
 
 
-def _trigrams(text: str) -> list[str]:
-    """From the most varied window that is sure to lie inside one chunk."""
-    size = documents.OVERLAP_CHARS
-    window = max(
-        (text[at : at + size] for at in range(0, max(1, len(text) - size + 1), 8)), key=lambda w: len(set(w))
+@lru_cache(maxsize=256)
+def _contains(text: str) -> Query:
+    return _any(
+        [
+            Query.regex_query(_SCHEMA, "text", wanted)
+            if isinstance(wanted, str)
+            else Query.boolean_query([(Occur.Must, _term("text", gram)) for gram in wanted])
+            for wanted in grams.requirements(text)
+        ]
     )
-    grams = list(dict.fromkeys(window[at : at + 3] for at in range(len(window) - 2)))
-    if len(grams) <= MAX_TRIGRAMS:
-        return grams
-    return [grams[index * (len(grams) - 1) // (MAX_TRIGRAMS - 1)] for index in range(MAX_TRIGRAMS)]
 
 
 def _needs_text(plan: Plan) -> bool:

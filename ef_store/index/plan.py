@@ -13,7 +13,7 @@ class Contains(NamedTuple):
     text: str  # case-folded
 
     def __str__(self) -> str:
-        return f"trigrams({self.text!r})"
+        return f"text({self.text!r})"
 
 
 class Tagged(NamedTuple):

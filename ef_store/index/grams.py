@@ -1,0 +1,63 @@
+"""How text becomes the index's terms: four bytes of its UTF-8, at every even offset. Pure.
+
+That is half as many terms as trigrams give, and each rules out more. Tantivy cannot step by two, so each
+pair of bytes is packed into one character, and Tantivy takes 2-grams of those. A needle may begin at an
+even or an odd offset, so it is sought both ways.
+"""
+
+GRAM_CHARS = 2
+CHUNK_BYTES = 2048
+OVERLAP_BYTES = 48
+MAX_GRAMS = 8  # each further term costs a dictionary lookup in every segment, and rules out little
+
+_PADDING = b"\0" * 4  # lets the last bytes of a text begin a gram
+# Bytes that would pack into surrogates take the place of eight that UTF-8 never uses.
+_PACKABLE = bytes(byte + 0x20 if 0xD8 <= byte <= 0xDF else byte for byte in range(256))
+_ANY_BYTE = sorted(set(_PACKABLE))
+
+
+def chunk_texts(folded: str) -> list[str]:
+    """Any OVERLAP_BYTES of the text lie whole in one of them."""
+    packed = _pack(folded.encode().translate(_PACKABLE) + _PADDING)
+    size, overlap = CHUNK_BYTES // 2, OVERLAP_BYTES // 2
+    return [packed[at : at + size + overlap] for at in range(0, max(1, len(packed) - overlap), size)]
+
+
+def requirements(folded: str) -> list[list[str] | str]:
+    """Some chunk of a text that holds the needle has one of these: all of some terms, or a pattern's term."""
+    data = _most_varied(folded.encode().translate(_PACKABLE))
+    even = _grams(data) or _pattern([*data])
+    odd = _grams(data[1:]) or _pattern([*data[1:]] if len(data) > 3 else [None, *data])
+    return [even, odd]
+
+
+def _pack(data: bytes) -> str:
+    return data[: len(data) // 2 * 2].decode("utf-16-be")
+
+
+def _most_varied(data: bytes) -> bytes:
+    starts = range(0, max(1, len(data) - OVERLAP_BYTES + 1), 8)
+    return max((data[at : at + OVERLAP_BYTES] for at in starts), key=lambda window: len(set(window)))
+
+
+def _grams(data: bytes) -> list[str]:
+    packed = _pack(data)
+    grams = list(dict.fromkeys(packed[at : at + GRAM_CHARS] for at in range(len(packed) - 1)))
+    if len(grams) <= MAX_GRAMS:
+        return grams
+    return [grams[index * (len(grams) - 1) // (MAX_GRAMS - 1)] for index in range(MAX_GRAMS)]
+
+
+def _pattern(known: list[int | None]) -> str:
+    """Of the grams that begin with these bytes, where None is any byte."""
+    first, second, third, fourth = [*known, None, None, None][:4]
+    return _pair_pattern(first, second) + _pair_pattern(third, fourth)
+
+
+def _pair_pattern(high: int | None, low: int | None) -> str:
+    if high is not None:
+        least, most = (0, 255) if low is None else (low, low)
+        return f"[\\x{{{high << 8 | least:x}}}-\\x{{{high << 8 | most:x}}}]"
+    if low is None:
+        return "(?s:.)"
+    return "[" + "".join(f"\\x{{{byte << 8 | low:x}}}" for byte in _ANY_BYTE) + "]"
