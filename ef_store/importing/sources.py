@@ -30,7 +30,7 @@ class Source(NamedTuple):
 
 def file_source(path: Path) -> Source:
     stem = _SUFFIXES.sub("", path.name) or path.name
-    return Source(printable(str(path)), printable(stem), lambda: open(path, "rb", buffering=1 << 18))
+    return Source(printable(str(path)), printable(stem), lambda: open(path, "rb", buffering=1 << 16))
 
 
 def printable(name: str) -> str:

@@ -21,7 +21,7 @@ from ef_store.index.plan import AllOf, AnyOf, Between, Contains, Everything, Pla
 
 FIRST_BATCH = 48
 LARGEST_BATCH = 32768
-WRITER_BYTES = 128_000_000
+WRITER_BYTES = 56_000_000  # more makes fewer segments, and a longer wait for the last to be written
 
 _Address = tuple[int, int, int]  # a Key as the fast fields hold it, which sorts the same
 _P = ParamSpec("_P")
