@@ -123,7 +123,8 @@ class Ledger:
             self.layouts.append(layout)
         for position, chars in layout.clips:
             for item in self._stored_at(position):
-                self.originals[self.clipped(item, chars).view.text] = item
+                if (text := self.clipped(item, chars).view.text) != item.view.text:
+                    self.originals[text] = item
 
     def _stored_at(self, position: int) -> Iterator[Item]:
         at = self.index(position)

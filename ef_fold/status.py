@@ -125,6 +125,8 @@ def _take_event(status: Status, event: Event) -> None:
         case "settings":
             status.mode, status.window = str(event["mode"]), int(event["window"])
             status.threshold = int(event["threshold"])
+            if status.mode == "basic":  # the prompts are no longer ours to measure
+                status.pressure = status.checkpoints = None
             status.prices = event["prices"] and Prices.model_validate(event["prices"])
         case "prompt":
             status.pressure, status.checkpoints = int(event["pressure"]), int(event["checkpoints"])

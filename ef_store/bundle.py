@@ -17,7 +17,7 @@ from ef_store.log import Logs, read_stored
 from ef_store.segment import Manifest, Record, decode_frame, decode_manifest
 
 ENTRY_CACHE_BYTES = 192 << 20
-MANIFEST_CACHE_BYTES = 128 << 20
+MANIFEST_CACHE_BYTES = 96 << 20
 CACHED_FRAMES = 64
 # How far back a result looks for its call: these few rows one by one, then whole bundles.
 NEARBY_ROWS = 6
@@ -178,25 +178,33 @@ class Bundle:
 
     def _mentions(self, slot: int, call_id: str) -> Iterator[str | None]:
         """Nearest first: the tool's name for a call, None for a report that the call failed."""
-        nearby = max(0, slot - NEARBY_ROWS)
         try:
-            for earlier in range(slot - 1, nearby - 1, -1):
-                yield from (tool for id_, tool in self.entry(earlier).view.mentions() if id_ == call_id)
-            if nearby:
-                yield from (tool for at, tool in reversed(self._calls.get(call_id, [])) if at < nearby)
+            yield from self._mentions_before(slot, call_id)
             for number in range(self.header.number - 1, 0, -1)[:LOOKBACK_BUNDLES]:
-                calls = self._bundles.get(self.key, number)._calls
-                yield from (tool for _, tool in reversed(calls.get(call_id, [])))
+                earlier = self._bundles.get(self.key, number)
+                yield from earlier._mentions_before(earlier.header.rows, call_id)
         except Damaged:
             return  # a damaged neighbour costs the result its tool's name, not its text
+
+    def _mentions_before(self, slot: int, call_id: str) -> Iterator[str | None]:
+        nearby = max(0, slot - NEARBY_ROWS) if "_calls" not in vars(self) else slot
+        for earlier in range(slot - 1, nearby - 1, -1):
+            yield from (tool for id_, tool in self._view(earlier).mentions() if id_ == call_id)
+        if nearby:
+            yield from (tool for at, tool in reversed(self._calls.get(call_id, [])) if at < nearby)
 
     @cached_property
     def _calls(self) -> dict[str, list[tuple[int, str | None]]]:
         calls: dict[str, list[tuple[int, str | None]]] = {}
         for slot in range(self.header.rows):
-            for call_id, tool in self.entry(slot).view.mentions():
+            for call_id, tool in self._view(slot).mentions():
                 calls.setdefault(call_id, []).append((slot, tool))
         return calls
+
+    def _view(self, slot: int) -> View:
+        """Without keeping it: a row read for its call ids is seldom wanted again."""
+        entry = self._entries.get(slot)
+        return entry.view if entry else dialects.read_row(self.header.dialect, self.raw(slot))
 
     def _read_manifest(self, source: Commit) -> Manifest:
         frame = self._read(source.file_size - source.manifest_size, source.manifest_size)

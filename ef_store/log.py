@@ -32,8 +32,10 @@ class Logs:
         return number
 
     def highest_listed(self, key: str) -> int:
-        matches = map(layout.COMMIT_FILE.fullmatch, self.files.list(f"sessions/{key}/log"))
-        return max((int(match[1]) for match in matches if match), default=0)
+        names = self.files.list(f"sessions/{key}/log")
+        if names and (match := layout.COMMIT_FILE.fullmatch(max(names))):  # padded, so they sort as text
+            return int(match[1])
+        return max((int(match[1]) for match in map(layout.COMMIT_FILE.fullmatch, names) if match), default=0)
 
     def head(self, key: str) -> Commit | None:
         """The newest commit that can be read or rebuilt."""

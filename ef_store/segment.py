@@ -19,7 +19,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 FRAME_BYTES = 32 << 10
 MAX_FRAME_BYTES = 1 << 20
 MAX_EXPANDED_BYTES = 16 << 30
-LEVEL = 3
+LEVEL = 2
 
 _MANIFEST_MAGIC = 0x184D2A5F
 _per_thread = threading.local()  # a zstd context shared between threads crashes the process

@@ -511,7 +511,7 @@ def test_modes_switch_at_run_time(store):
     assert fold.prepare(history) == history[-2:] and new_fold(store, mode="basic").prepare(history) == history
     with pytest.raises(InvalidInput, match="economy"):
         fold.mode = "turbo"
-    assert fold.status().mode == "basic"
+    assert (fold.status().mode, fold.status().pressure) == ("basic", None)
 
 
 def test_the_counter_is_pluggable_and_its_default_does_not_undercount_chinese(store):

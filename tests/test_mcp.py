@@ -37,6 +37,7 @@ def converse(store, talk, *arguments, cwd=None):
 def test_it_finds_a_detail_and_reads_two_megabytes_to_the_end(store):
     text = "".join(f"line {n} of the log\n" for n in range(95_000)) + "checksum 77f1e0"
     assert len(text) > 2_000_000
+    store.append("someone else", [user("checksum 77f1e0")])  # the scope is no prefix
 
     async def talk(ask):
         assert (await ask("context_search", query="77f1e0"))["outcome"] == "no-archive"

@@ -7,12 +7,12 @@ import click
 
 from ef_cli import options
 from ef_cli.terminal import inline, note, show, suggest
-from ef_query import Tools
+from ef_query import Reader, Tools
 from ef_query.tools import MAX_REPLY_CHARS
 
 
 @click.command("mcp")
-@options.session_option
+@click.option("--session", metavar="ID", help="Only this session, by its whole id. It need not exist yet.")
 @options.project_option
 @click.option("--all", "everything", is_flag=True, help="Every session of every project.")
 @click.option("--max-chars", type=int, default=MAX_REPLY_CHARS, show_default=True, help="The longest reply.")
@@ -34,7 +34,8 @@ def mcp_command(
         raise click.UsageError("--all cannot go with --session or --project")
     if not everything and (session, project) == (None, None):
         project = os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()
-    serve(Tools(options.open_reader(store, session, project), max_chars=max_chars))
+    reader = Reader(options.open_store(store), session=session, project=options.project_named(project))
+    serve(Tools(reader, max_chars=max_chars))
 
 
 @click.command("setup")
