@@ -19,7 +19,7 @@ def status_rows(status: Status) -> list[tuple[str, str | None]]:
         ("archived tokens", _number(status.archived_tokens, "~")),
         ("archived rows", _number(status.archived_messages)),
         ("checkpoints now", _number(status.checkpoints)),
-        ("lifetime folds", f"{folds.leaf:,} leaf, {folds.root:,} root, {folds.emergency:,} emergency"),
+        ("lifetime folds", ", ".join(f"{count:,} {kind}" for kind, count in folds if count) or "0"),
         *([("failed writes", _number(status.failed_writes))] if status.failed_writes else []),
         *([("failed rationales", _number(status.failed_rationales))] if status.failed_rationales else []),
         ("searches", _number(status.searches)),

@@ -199,7 +199,13 @@ class _Search:
         walk, messages = self._walk, []
         try:
             for other in islice(walk.archive.beside(entry, step), self._query.context + MAX_PASSED_OVER):
-                if other.view.kind != "meta" and self._catalog.scope.admits(other.bundle.header):
+                # Some hosts give encrypted reasoning a row of its own, with nothing in it to read.
+                says_something = other.view.text or other.view.role != "assistant"
+                if (
+                    other.view.kind != "meta"
+                    and says_something
+                    and self._catalog.scope.admits(other.bundle.header)
+                ):
                     text, abandoned = other.view.text, walk.abandoned(other.bundle.key)
                     shown = text[: self._options.excerpt_chars * 3 // 2]
                     messages.append(make_message(other, make_ref(*other.place), abandoned, shown, len(text)))

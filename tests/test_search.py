@@ -129,7 +129,9 @@ def test_around_shows_the_command_that_followed_across_a_bundle_border(store, re
     for number in range(20):
         store.append(f"other-{number}", [call("1", command="make"), result("1", "fine")])
     store.append("s", [call("1", command="make"), result("1", "ld: symbol frob not found")])
-    store.append("s", [call("2", command="make clean all")])
+    store.append(
+        "s", [{"type": "reasoning", "encrypted_content": "gAAA"}, call("2", command="make clean all")]
+    )
     [hit] = reader.search('"symbol frob" | around 1').hits
     assert [m.text for m in hit.before + hit.after] == ["bash\nmake", "bash\nmake clean all"]
 

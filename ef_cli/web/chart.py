@@ -6,7 +6,7 @@ from ef_fold import Status
 from ef_fold.status import Point
 
 WIDTH, HEIGHT = 960, 260
-LEFT, RIGHT, TOP, BOTTOM = 64, 948, 16, 232
+LEFT, RIGHT, TOP, BOTTOM = 64, 884, 16, 232
 
 
 class Chart(NamedTuple):
