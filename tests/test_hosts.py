@@ -49,6 +49,22 @@ def test_after_a_compaction_the_agent_gets_the_latest_request_and_how_to_search(
     assert hook(store, **unnamed, session_id="not archived") == ""
 
 
+def test_the_note_is_not_found_again_once_a_host_has_logged_it(store, tmp_path):
+    path = write_lines(tmp_path / "cc.jsonl", [claude_row("the key is quince-77")])
+    reply = json.loads(
+        hook(store, hook_event_name="SessionStart", source="compact", transcript_path=str(path))
+    )
+    note = reply["hookSpecificOutput"]["additionalContext"]
+    wrapped = (
+        f"<system-reminder>\nSessionStart hook additional context: {text}"
+        for text in (note, "on branch fix-42")
+    )
+    write_lines(path, [{"type": "attachment", "rendered": [{"content": text}]} for text in wrapped], "a")
+    store.import_history(path)
+    store.append("as in codex", [{"role": "developer", "content": note}])
+    assert found(store, "quince") == ["the key is quince-77"] and len(found(store, "fix-42")) == 1
+
+
 def test_the_note_fits_its_host(store, tmp_path):
     path = write_lines(tmp_path / "cc.jsonl", [claude_row("start " + "long " * 9000 + "end")])
     reply = json.loads(

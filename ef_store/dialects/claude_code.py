@@ -5,7 +5,7 @@ import re
 from ef_store.dialects import anthropic
 from ef_store.dialects.content import bookkeeping, content_parts, describe
 from ef_store.dialects.transcript import Identity
-from ef_store.dialects.view import Part, Row, View, mapping, string
+from ef_store.dialects.view import Part, Row, View, mapping, mappings, string
 from ef_store.text import epoch_ms
 
 NAME = "claude-code"
@@ -43,14 +43,16 @@ def starts_compaction(row: Row) -> bool:
 
 
 def read(row: Row) -> View:
-    attachment = mapping(row.get("attachment"))
-    if row.get("type") in ("user", "assistant") and isinstance(row.get("message"), dict):
-        view = anthropic.read({"role": row["type"], **row["message"]})
+    attachment, message = mapping(row.get("attachment")), mapping(row.get("message"))
+    if "role" in message or (message and row.get("type") in ("user", "assistant")):
+        view = anthropic.read({"role": row.get("type"), **message})
         view.injected = view.injected or bool(row.get("isMeta"))
         if row.get("isCompactSummary"):
             view.kind = "derived"
     elif attachment.get("type") == "queued_command":
         view = View("user", content_parts(attachment.get("prompt")))
+    elif rendered := mappings(row.get("rendered")):  # newer versions record what the model was shown
+        view = View("system", content_parts([shown.get("content") for shown in rendered]))
     elif attachment.get("type") in _SHOWN_ATTACHMENTS:
         view = View("system", [Part("text", describe(attachment))])
     elif row.get("type") == "summary" or row.get("subtype") == "away_summary":

@@ -9,16 +9,17 @@ from ef_store.text import encodable
 Kind = Literal["raw", "derived", "meta"]
 Row = dict[str, Any]
 
-# Text that hosts put under the user role, and our own instruction. No person typed it.
+# Text that hosts put under the user role. No person typed it.
 _INJECTED = re.compile(
     r"\s*(?:<(?:environment_context|user_instructions|permissions instructions|turn_aborted|skill"
     r"|subagent_notification|user_shell_command|system-reminder|task-notification|teammate-message"
     r"|command-(?:name|message)|local-command-\w+|bash-(?:input|stdout|stderr)|ide_\w+|/?image)[ >]"
     r"|# AGENTS\.md instructions|\[Request interrupted by user|Caveat: The messages below"
-    r"|Base directory for this skill:|This session is being continued from a previous conversation"
-    r"|\[Epistemic Fold\])"
+    r"|Base directory for this skill:|This session is being continued from a previous conversation)"
 )
 CHECKPOINT_MARKER = re.compile(r"\[EF1 [LRE] cp:([A-Za-z0-9-]+)\]")
+# A checkpoint, our instruction, or the hook's note, which Claude Code puts in a wrapper of its own.
+_OURS = re.compile(rf"{CHECKPOINT_MARKER.pattern}|(?:<system-reminder>\n[\w :]{{,80}})?\[Epistemic Fold\]")
 
 
 class Part(NamedTuple):
@@ -40,7 +41,7 @@ class View:
         self.text = join_parts(parts)
         self.id = string(id)
         self.other_id = ""  # the provider's id, where the host gives the row one of its own
-        self.kind = "derived" if role == "user" and CHECKPOINT_MARKER.match(self.text) else kind
+        self.kind = "derived" if role in ("user", "system", "developer") and _OURS.match(self.text) else kind
         self.time: int | None = None
         self.key = ""  # an anchor's state key
         self.injected = role != "user"
