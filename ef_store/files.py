@@ -8,6 +8,7 @@ import contextlib
 import errno
 import fcntl
 import os
+from collections.abc import Sequence
 
 TEMPORARY_PREFIX = ".tmp-"
 
@@ -21,19 +22,20 @@ class Files:
 
     def create(self, name: str, data: bytes) -> bool:
         """Publish `data` whole, unless the name is taken. Either way the name is durable on return."""
-        path = f"{self.root}/{name}"
-        folder = os.path.dirname(path)
-        self.make_folder(folder)
-        try:
-            if data:
-                _link_new(path, data)
-            else:
-                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-            created = True
-        except FileExistsError:
-            created = False
-        sync_folder(folder)
-        return created
+        return self.create_each({name: data})
+
+    def create_each(self, contents: dict[str, bytes], *, next_name: str | None = None) -> bool:
+        """As `create`, in no order; False if any name was taken. It also makes the folder for `next_name`.
+
+        The folders are synced together at the end, which a journalling file system does in one go.
+        """
+        paths = {f"{self.root}/{name}": data for name, data in contents.items()}
+        folders = [*map(os.path.dirname, paths)]
+        wanted = [*folders, os.path.dirname(f"{self.root}/{next_name}")] if next_name else folders
+        new = [made for folder in wanted for made in self._make_unsynced(folder)]
+        created = [_create_unsynced(path, data) for path, data in paths.items()]
+        self._sync_folders(new, folders)
+        return all(created)
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
         """Raises FileNotFoundError for an absent file. A range past the end comes back short."""
@@ -75,17 +77,24 @@ class Files:
                 sync_folder(os.path.dirname(path))
 
     def make_folder(self, path: str) -> None:
-        """A folder that exists may be the unsynced work of a writer that crashed, so each is synced once."""
+        self._sync_folders(self._make_unsynced(path), [])
+
+    def _make_unsynced(self, path: str) -> Sequence[str]:
+        """Returns the folders whose names may not be durable: one that exists may be a dead writer's."""
         exists = os.path.isdir(path)
         if exists and (path in self._durable_folders or len(path) <= len(self.root)):
-            return
-        parent = os.path.dirname(path)
-        self.make_folder(parent)
+            return []
+        above = self._make_unsynced(os.path.dirname(path))
         if not exists:
+            self._durable_folders.discard(path)
             with contextlib.suppress(FileExistsError):
                 os.mkdir(path, 0o700)
-        sync_folder(parent)
-        self._durable_folders.add(path)
+        return [*above, path]
+
+    def _sync_folders(self, new: Sequence[str], changed: Sequence[str]) -> None:
+        for folder in dict.fromkeys([*map(os.path.dirname, new), *changed]):
+            sync_folder(folder)
+        self._durable_folders.update(new)
 
 
 def replace_file(path: str, data: bytes) -> None:
@@ -113,6 +122,18 @@ def _remove_if_empty(folder: str) -> bool:
     except OSError as error:
         if error.errno != errno.ENOTEMPTY:
             raise
+        return False
+    return True
+
+
+def _create_unsynced(path: str, data: bytes) -> bool:
+    """The bytes are durable on return; the name is not."""
+    try:
+        if data:
+            _link_new(path, data)
+        else:
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
         return False
     return True
 

@@ -93,8 +93,9 @@ def _publish(logs: Logs, key: str, commit: Commit, data: bytes, payload: bytes) 
     files = logs.files
     if not files.version(layout.FORMAT_MARKER):
         files.create(layout.FORMAT_MARKER, b"")
-    files.create(layout.note_path(key, commit.header.number), b"")
-    files.create(commit.segment, data)
+    number = commit.header.number
+    before_commit = {layout.note_path(key, number): b"", commit.segment: data}
+    files.create_each(before_commit, next_name=layout.commit_path(key, number))
     if files.read(commit.segment) != data or not decodes_to(data, payload):
         raise Damaged("corrupt", commit.segment, "it did not read back as it was written")
     if publish_commit(files, key, commit):

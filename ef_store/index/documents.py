@@ -1,6 +1,7 @@
 """What the index holds for a bundle: overlapping chunks of folded text, and tags. No text is stored."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ef_store.bundle import Bundle
@@ -65,9 +66,7 @@ def receipt_tags(key: str, commit: Commit, chunk_count: int) -> list[str]:
 
 def _entry_tags(entry: Entry) -> list[str]:
     view, facts = entry.view, entry.facts
-    tags = [tag("role", fold_case(view.role))]
-    tags += [tag("id", id_) for id_ in view.ids]
-    tags += [tag("tool", fold_case(tool)) for tool in facts.tools]
+    tags = [*_kind_tags(view.role, facts.tools), *[tag("id", id_) for id_ in view.ids]]
     if facts.kind != "raw":
         tags.append(f"is:{facts.kind}")
     if facts.error:
@@ -75,3 +74,8 @@ def _entry_tags(entry: Entry) -> list[str]:
     if view.key:
         tags.append(tag("key", view.key))
     return tags
+
+
+@lru_cache(maxsize=256)
+def _kind_tags(role: str, tools: tuple[str, ...]) -> list[str]:
+    return [tag("role", fold_case(role)), *(tag("tool", fold_case(tool)) for tool in tools)]
