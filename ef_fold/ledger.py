@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ef_fold.clipping import clipped
 from ef_fold.items import Item
+from ef_fold.late import Unanswered, unanswered_calls
 from ef_fold.state import Anchor
 from ef_fold.tokens import Counter
 from ef_query.journal import Journal, Written
@@ -60,6 +61,7 @@ class Ledger:
         self.originals: dict[str, Item] = {}  # by the text of a clipped form
         self._clipped: dict[tuple[int, int], Item] = {}
         self._made: dict[str, Item] = {}
+        self._unanswered: dict[tuple[str, ...], Unanswered] = {}
         self._abandoned: Ranges = []
 
     def catch_up(self) -> None:
@@ -85,6 +87,12 @@ class Ledger:
         if (item.position, chars) not in self._clipped:
             self._clipped[item.position, chars] = clipped(item, chars)
         return self._clipped[item.position, chars]
+
+    def unanswered(self, layout: Layout) -> Unanswered:
+        """The calls that a layout has folded without their results."""
+        if layout.checkpoints not in self._unanswered:
+            self._unanswered[layout.checkpoints] = unanswered_calls(self.line[: self.index(layout.frontier)])
+        return self._unanswered[layout.checkpoints]
 
     def item_for(self, row: Row, text: str) -> Item:
         """Of a message that the engine made. It is counted once, however many prompts it is in."""

@@ -107,7 +107,7 @@ class Planner:
     @cached_property
     def _load(self) -> Load:
         scene = self._scene
-        tails = [*accumulate((item.tokens for item in reversed(scene.tail)), initial=0)][::-1]
+        tails = [*accumulate(reversed(scene.tail_tokens), initial=0)][::-1]
         keeping_a_tail = self._cuts[: max(1, bisect_left(self._cuts, len(scene.line)))]
         cuts = [
             Cut(

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from ef_fold import late
 from ef_fold.items import Item
 from ef_fold.ledger import Layout, Ledger
 from ef_fold.shapes import INSTRUCTION, Purpose, make_message
@@ -62,7 +63,22 @@ class Scene:
 
     @cached_property
     def surface(self) -> list[Item]:
-        return [*self.fixed, *self._head(self.layout), *self.tail]
+        tail = list(self.tail)
+        for index, calls in reversed(self._repeats.items()):
+            tail[index:index] = calls
+        return [*self.fixed, *self._head(self.layout), *tail]
+
+    @cached_property
+    def tail_tokens(self) -> list[int]:
+        """For each message of the tail, with the calls that are repeated for it."""
+        sizes = [item.tokens for item in self.tail]
+        for index, calls in self._repeats.items():
+            sizes[index] += sum(call.tokens for call in calls)
+        return sizes
+
+    @cached_property
+    def _repeats(self) -> dict[int, list[Item]]:
+        return late.repeats(self.tail, self.ledger.unanswered(self.layout))
 
     @cached_property
     def pressure(self) -> int:
@@ -121,7 +137,8 @@ class Scene:
             ]:
                 for given, ours in zip(items, head, strict=False):
                     given.equals(ours)  # so that the prompt keeps the caller's own object
-                return self.ledger.line[: self.ledger.index(layout.frontier)] + items[len(head) :]
+                tail = late.without_repeats(items[len(head) :], self.ledger.unanswered(layout))
+                return self.ledger.line[: self.ledger.index(layout.frontier)] + tail
         return items
 
     def _as_shown(self, item: Item, layout: Layout) -> Item:

@@ -3,6 +3,7 @@
 The operations are real. Beside them it notes what `fsync` has made durable: a file's bytes, a folder's names.
 """
 
+import contextlib
 import errno
 import os
 import shutil
@@ -116,5 +117,5 @@ def full_disk(number, name):
 
 
 def _copy_if_there(source, target):
-    if os.path.exists(source):
+    with contextlib.suppress(FileNotFoundError):
         shutil.copy(source, target)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 import pytest
 from folding import MARKER, grow, new_fold, rounds, tokens, unpaired
@@ -69,14 +69,12 @@ def test_replaying_the_longest_real_sessions(corpus, store, window):
             else:
                 kind, ref = MARKER.match(now[-1]).groups()
                 start, rows = folded if kind == "L" else 0, recalled_rows(reader, ref)
-                line = [message for message in history[:step] if message["role"] != "system"]
+                line = list(dropwhile(lambda message: message["role"] == "system", history[:step]))
                 assert rows == line[start : start + len(rows)] and now[-1].count("\n- ") > 1
                 folded = start + len(rows)
-                tail = prompt[len(prompt) - len(line) + folded :]
-                assert all(
-                    a is b or "left out; context_recall" in json.dumps(a)
-                    for a, b in zip(tail, line[folded:], strict=True)
-                )
+                shown = {id(message) for message in prompt}
+                clipped = sum("left out; context_recall" in item.view.text for item in read)
+                assert line[folded:] and sum(id(message) not in shown for message in line[folded:]) <= clipped
                 if kind == "L":
                     leaves += 1
                     assert sum(item.tokens for item in before + whole[last:step]) - size >= window / 5

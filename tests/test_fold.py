@@ -316,6 +316,19 @@ def test_unanswered_calls_and_orphan_results_do_not_block_folding(store):
     assert tokens(prompt) < CAPACITY / 2 and not unpaired(items(prompt))
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_result_that_comes_after_its_call_was_folded_gets_the_call_back(store, shape):
+    *asked, answer = parallel_calls(shape, [0, 1, 3, 2])
+    fold, history = new_fold(store), [say(shape, "user", "Go."), *asked, *rounds(40, shape=shape)]
+    before = fold.prepare(history)
+    assert "c902" not in json.dumps(before)
+    prompt = fold.prepare([*history, answer])
+    assert prompt[:-2] == before and prompt[-1] is answer and not unpaired(items(prompt))
+    assert new_fold(store).prepare(prompt) == prompt
+    fold.flush(prompt)
+    assert fold.history() == [*history, answer]
+
+
 def test_opaque_blocks_are_untouched_on_both_sides_of_the_cut(store):
     def opaque(number):
         asked, answered = exchange("anthropic", number, "ok")
