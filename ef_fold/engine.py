@@ -109,8 +109,8 @@ class Engine:
     def state(self) -> State:
         """With what the messages not yet archived give. Their refs are empty until they are."""
         scene = self.scene()
-        state, underived = scene.state(), min(scene.agreed, self.ledger.index(self.ledger.derived_to))
-        for anchor in derive(state, scene.line, underived, len(scene.line), self.scribe.is_error):
+        state = scene.state()
+        for anchor in derive(state, scene.line, scene.underived, len(scene.line), self.scribe.is_error):
             apply(state, anchor)
         return state
 

@@ -43,6 +43,11 @@ class Scene:
         """A history that is merely shorter than the archive's may yet go on as it did."""
         return self.agreed < min(len(self.line), len(self.ledger.line))
 
+    @property
+    def underived(self) -> int:
+        """The index of the first message that has not given its anchors."""
+        return min(self.agreed, self.ledger.index(self.ledger.derived_to))
+
     @cached_property
     def fixed(self) -> list[Item]:
         shown = [self.shown(item) for item in self.preamble]
@@ -53,8 +58,7 @@ class Scene:
 
     @cached_property
     def frozen(self) -> list[Item]:
-        texts = (self.ledger.checkpoints[name].text for name in self.layout.checkpoints)
-        return [self._made("user", text, "checkpoint") for text in texts]
+        return self._checkpoints(self.layout)
 
     @cached_property
     def tail(self) -> list[Item]:
@@ -123,8 +127,11 @@ class Scene:
         """The first request stands before the checkpoints, and the latest after them."""
         ledger = self.ledger
         pins = [self.pinned(ledger.line[ledger.index(position)], layout) for position in layout.pins]
-        texts = (ledger.checkpoints[name].text for name in layout.checkpoints)
-        return [*pins[:1], *(self._made("user", text, "checkpoint") for text in texts), *pins[1:]]
+        return [*pins[:1], *self._checkpoints(layout), *pins[1:]]
+
+    def _checkpoints(self, layout: Layout) -> list[Item]:
+        texts = (self.ledger.checkpoints[name].text for name in layout.checkpoints)
+        return [self._made("user", text, "checkpoint") for text in texts]
 
     def _unfolded(self, items: list[Item]) -> list[Item]:
         """Checkpoints that are not ours, or stand beside an edited pin, are ordinary history."""

@@ -54,8 +54,9 @@ class Staged:
         ]
         stored = agreed + len(placed)
         self.line: list[Item] = scene.line[:agreed] + placed + scene.line[stored:]
-        underived = min(agreed, ledger.index(ledger.derived_to))
-        self.anchors: list[Anchor] = derive(scene.state(), self.line, underived, stored, scribe.is_error)
+        self.anchors: list[Anchor] = derive(
+            scene.state(), self.line, scene.underived, stored, scribe.is_error
+        )
 
     def state(self, frontier: int | None = None) -> State:
         state = self._scene.state(frontier)
